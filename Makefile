@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+COMPILED := $(shell find csrc -type f) $(shell find src -name '*.pyx' -o -name '*.pxd')
+
+.PHONY: build demo test lint bench clean
+.PRECIOUS: $(VENV)/%.group
+
+build: $(VENV)/built
+
+demo: build
+	$(BIN)/bcofast demo
+
+test: build $(VENV)/test.group
+	$(BIN)/pytest -q
+
+lint: $(VENV)/lint.group $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter src/%,$(COMPILED))
+	$(BIN)/mypy
+
+bench: build $(VENV)/bench.group
+	$(BIN)/pytest -q bench --benchmark-quiet $(ARGS)
+
+clean:
+	rm -rf build $(VENV)/built
+	find src -name '*.so' -delete
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25.1'
+	touch $@
+
+$(VENV)/%.group: pyproject.toml $(VENV)/created
+	$(BIN)/pip install -q --group $*
+	touch $@
+
+$(VENV)/installed: $(VENV)/build.group
+	$(BIN)/pip install -q --no-build-isolation -e .
+	touch $@ $(VENV)/built
+
+# The install has just compiled everything, so only later edits need this.
+$(VENV)/built: setup.py $(COMPILED) | $(VENV)/installed
+	[ -e $@ ] && [ -z "$$(find $^ -newer $@)" ] || $(BIN)/python setup.py -q build_ext --inplace
+	touch $@

@@ -1,0 +1,3 @@
+#define BCO_LEVEL "baseline"
+#define BCO_TABLE bco_baseline_kernels
+#include "table.inc"

@@ -1,0 +1,96 @@
+/* Dense row-major matrices. Rows go four at a time, to share the loads of the vector. */
+
+KERNEL void multiply4(double *restrict out, const double *matrix, ptrdiff_t stride,
+                      const double *x, ptrdiff_t n) {
+    const double *a = matrix, *b = a + stride, *c = b + stride, *d = c + stride;
+    quad sa = spread(0), sb = sa, sc = sa, sd = sa;
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n; i += 4) {
+        quad part = load(x + i);
+        sa = plus(sa, times(load(a + i), part));
+        sb = plus(sb, times(load(b + i), part));
+        sc = plus(sc, times(load(c + i), part));
+        sd = plus(sd, times(load(d + i), part));
+    }
+    double ta = fold(sa), tb = fold(sb), tc = fold(sc), td = fold(sd);
+    for (int left = n & 3; left > 0; left--, i++)
+        ta += a[i] * x[i], tb += b[i] * x[i], tc += c[i] * x[i], td += d[i] * x[i];
+    out[0] = ta, out[1] = tb, out[2] = tc, out[3] = td;
+}
+
+/* out = matrix x */
+KERNEL void multiply(double *restrict out, const double *matrix, ptrdiff_t stride, ptrdiff_t rows,
+                     const double *x, ptrdiff_t n) {
+    ptrdiff_t r = 0;
+    for (; r + 4 <= rows; r += 4) multiply4(out + r, matrix + r * stride, stride, x, n);
+    for (; r < rows; r++) out[r] = dot(matrix + r * stride, x, n);
+}
+
+/* y += a (weights . matrix) */
+KERNEL void add_rows(double *restrict y, double a, const double *weights, const double *matrix,
+                     ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t n) {
+    ptrdiff_t r = 0;
+    for (; r + 4 <= rows; r += 4) {
+        const double *m0 = matrix + r * stride, *m1 = m0 + stride;
+        const double *m2 = m1 + stride, *m3 = m2 + stride;
+        double w0 = a * weights[r], w1 = a * weights[r + 1];
+        double w2 = a * weights[r + 2], w3 = a * weights[r + 3];
+        if (w0 == 0 && w1 == 0 && w2 == 0 && w3 == 0) continue;
+        for (ptrdiff_t i = 0; i < n; i++)
+            y[i] += (w0 * m0[i] + w1 * m1[i]) + (w2 * m2[i] + w3 * m3[i]);
+    }
+    for (; r < rows; r++) add_scaled(y, a * weights[r], matrix + r * stride, n);
+}
+
+/* out = offset + M x for an n-by-k matrix M, packed as panels of BCO_PANEL rows so that their sums
+ * stay in registers. Panel p holds its columns from starts[p] on; those before are zero, which
+ * halves the work for a triangular M. The offset and the last panel are padded with zeros. */
+KERNEL void multiply_panels(double *restrict out, const double *offset, const double *panels,
+                            const int64_t *starts, ptrdiff_t n, const double *x, ptrdiff_t k) {
+    for (ptrdiff_t row = 0; row < n; row += BCO_PANEL) {
+        quad s0 = spread(0), s1 = s0, s2 = s0, s3 = s0;
+        for (ptrdiff_t j = *starts++; j < k; j++, panels += BCO_PANEL) {
+            quad weight = spread(x[j]);
+            s0 = plus(s0, times(weight, load(panels)));
+            s1 = plus(s1, times(weight, load(panels + 4)));
+            s2 = plus(s2, times(weight, load(panels + 8)));
+            s3 = plus(s3, times(weight, load(panels + 12)));
+        }
+        double last[BCO_PANEL], *sums = row + BCO_PANEL <= n ? out + row : last;
+        store(sums, plus(s0, load(offset + row)));
+        store(sums + 4, plus(s1, load(offset + row + 4)));
+        store(sums + 8, plus(s2, load(offset + row + 8)));
+        store(sums + 12, plus(s3, load(offset + row + 12)));
+        if (sums == last) memcpy(out + row, last, (n - row) * sizeof *out);
+    }
+}
+
+/* x = R^-1 x for an upper triangular R */
+KERNEL void solve_upper(double *restrict x, const double *matrix, ptrdiff_t stride, ptrdiff_t n) {
+    ptrdiff_t end = n;
+    for (; end >= 4; end -= 4) {
+        const double *a = matrix + (end - 4) * (stride + 1);
+        const double *b = a + stride, *c = b + stride, *d = c + stride;
+        double known[4], *y = x + end - 4;
+        multiply4(known, a + 4, stride, x + end, n - end);
+        /* Reciprocals keep the divisions off the chain of dependent steps. */
+        double y3 = (y[3] - known[3]) * (1 / d[3]);
+        double y2 = (y[2] - known[2] - c[3] * y3) * (1 / c[2]);
+        double y1 = (y[1] - known[1] - b[3] * y3 - b[2] * y2) * (1 / b[1]);
+        double y0 = (y[0] - known[0] - a[3] * y3 - a[2] * y2 - a[1] * y1) * (1 / a[0]);
+        y[0] = y0, y[1] = y1, y[2] = y2, y[3] = y3;
+    }
+    for (; end > 0; end--) {
+        const double *row = matrix + (end - 1) * (stride + 1);
+        x[end - 1] = (x[end - 1] - dot(row + 1, x + end, n - end)) / row[0];
+    }
+}
+
+/* A Givens rotation: (x, y) = (c x + s y, c y - s x) */
+KERNEL void rotate(double *restrict x, double *restrict y, double c, double s, ptrdiff_t n) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double first = x[i];
+        x[i] = c * first + s * y[i];
+        y[i] = c * y[i] - s * first;
+    }
+}

@@ -1,0 +1,116 @@
+/* Four doubles, in one or two registers. Running sums are written with these, because compilers
+ * vectorise them badly or not at all when they may not reorder additions. */
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#ifdef BCO_TARGET
+#define PACK 4
+#define WIDEN(p) {(p)[0], (p)[1], (p)[2], (p)[3]}
+#else
+#define PACK 2
+#define WIDEN(p) {(p)[0], (p)[1]}
+#endif
+
+#if defined(BCO_TARGET)
+#define LESSER _mm256_min_pd
+#define GREATER _mm256_max_pd
+#elif defined(__SSE2__)
+#define LESSER _mm_min_pd
+#define GREATER _mm_max_pd
+#else
+#define CHOOSE(test, a, b) (pack){a[0] test b[0] ? a[0] : b[0], a[1] test b[1] ? a[1] : b[1]}
+#define LESSER(a, b) CHOOSE(<, a, b)
+#define GREATER(a, b) CHOOSE(>, a, b)
+#endif
+
+#define EACH_PACK(p) for (int p = 0; p < 4 / PACK; p++)
+
+typedef double pack __attribute__((vector_size(8 * PACK)));
+typedef double loose_pack __attribute__((vector_size(8 * PACK), aligned(8), may_alias));
+typedef struct {
+    pack part[4 / PACK];
+} quad;
+
+KERNEL quad load(const double *x) {
+    quad q;
+    EACH_PACK(p) q.part[p] = *(const loose_pack *)(x + p * PACK);
+    return q;
+}
+
+KERNEL quad load_floats(const float *x) {
+    quad q;
+    EACH_PACK(p) q.part[p] = (pack)WIDEN(x + p * PACK);
+    return q;
+}
+
+KERNEL void store(double *out, quad q) { EACH_PACK(p) *(loose_pack *)(out + p * PACK) = q.part[p]; }
+
+KERNEL quad spread(double x) {
+    quad q;
+    EACH_PACK(p) q.part[p] = x - (pack){0};
+    return q;
+}
+
+KERNEL quad plus(quad a, quad b) {
+    EACH_PACK(p) a.part[p] += b.part[p];
+    return a;
+}
+
+KERNEL quad minus(quad a, quad b) {
+    EACH_PACK(p) a.part[p] -= b.part[p];
+    return a;
+}
+
+KERNEL quad times(quad a, quad b) {
+    EACH_PACK(p) a.part[p] *= b.part[p];
+    return a;
+}
+
+KERNEL quad over(quad a, quad b) {
+    EACH_PACK(p) a.part[p] /= b.part[p];
+    return a;
+}
+
+KERNEL quad lesser(quad a, quad b) {
+    EACH_PACK(p) a.part[p] = LESSER(a.part[p], b.part[p]);
+    return a;
+}
+
+KERNEL quad greater(quad a, quad b) {
+    EACH_PACK(p) a.part[p] = GREATER(a.part[p], b.part[p]);
+    return a;
+}
+
+KERNEL quad squared(quad a) { return times(a, a); }
+
+KERNEL double lane(quad q, int l) { return q.part[l / PACK][l % PACK]; }
+
+KERNEL double fold(quad q) { return (lane(q, 0) + lane(q, 2)) + (lane(q, 1) + lane(q, 3)); }
+
+KERNEL double least_lane(quad q) {
+    q = lesser(lesser(q, spread(lane(q, 1))), lesser(spread(lane(q, 2)), spread(lane(q, 3))));
+    return lane(q, 0);
+}
+
+KERNEL double greatest_lane(quad q) { return -least_lane(minus(spread(0), q)); }
+
+/* Returns the sum over i < n of a term, given for four indices from i and for i alone.
+ * The order of additions is the same on every instruction set. */
+#define RETURN_SUM(i, n, four_terms, one_term)                    \
+    quad s0 = spread(0), s1 = s0, s2 = s0, s3 = s0;               \
+    double rest = 0;                                              \
+    ptrdiff_t i = 0;                                              \
+    if (n >= 16) {                                                \
+        while (i + 16 <= n) {                                     \
+            s0 = plus(s0, four_terms), i += 4;                    \
+            s1 = plus(s1, four_terms), i += 4;                    \
+            s2 = plus(s2, four_terms), i += 4;                    \
+            s3 = plus(s3, four_terms), i += 4;                    \
+        }                                                         \
+        s0 = plus(plus(s0, s1), plus(s2, s3));                    \
+    }                                                             \
+    for (; i + 4 <= n; i += 4) s0 = plus(s0, four_terms);         \
+    for (int left = n & 3; left > 0; left--, i++) rest += one_term; \
+    return fold(s0) + rest

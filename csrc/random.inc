@@ -1,0 +1,97 @@
+/* SFC64 bits, and single-precision normals from them by the Box-Muller transform.
+ * Only correctly rounded operations are used (no libm), so the values are the same everywhere. */
+
+/* out[step * BCO_STREAMS + l] is the next output of stream l. */
+KERNEL void bits(bco_rng *rng, uint64_t *restrict out, ptrdiff_t steps) {
+    bco_rng s = *rng;
+    for (ptrdiff_t step = 0; step < steps; step++) {
+        LANES(l, BCO_STREAMS) {
+            uint64_t word = s.a[l] + s.b[l] + s.counter[l]++;
+            s.a[l] = s.b[l] ^ (s.b[l] >> 11);
+            s.b[l] = s.c[l] + (s.c[l] << 3);
+            s.c[l] = ((s.c[l] << 24) | (s.c[l] >> 40)) + word;
+            out[step * BCO_STREAMS + l] = word;
+        }
+    }
+    *rng = s;
+}
+
+KERNEL uint32_t float_to_bits(float x) {
+    uint32_t word;
+    memcpy(&word, &x, sizeof word);
+    return word;
+}
+
+KERNEL float bits_to_float(uint32_t word) {
+    float x;
+    memcpy(&x, &word, sizeof x);
+    return x;
+}
+
+/* -ln(u) for the uniform u in (0, 1] that the word's top 31 bits give. */
+KERNEL float exponential(uint32_t word) {
+    const uint32_t root_half = 0x3f3504f3;
+    /* 2^31 u = 2^e m with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh((m - 1) / (m + 1)). */
+    uint32_t shifted = float_to_bits((float)(int32_t)((word >> 1) | 1)) - root_half;
+    float m = bits_to_float((shifted & 0x7fffff) + root_half);
+    float s = (m - 1) / (m + 1), q = s * s;
+    float halvings = (float)(31 - (int32_t)(shifted >> 23));
+    return halvings * 0.69314718f - s * (2 + q * (0.66655622f + q * 0.41201995f));
+}
+
+/* sin of an angle uniform in (-pi/4, pi/4), from the word's low 31 bits. */
+KERNEL float random_sine(uint32_t word) {
+    float angle = (float)(int32_t)(word << 1) * (0.78539816f / 2147483648.0f), q = angle * angle;
+    return angle + angle * q * (-0.16666651f + q * (8.3319787e-3f + q * -1.9495636e-4f));
+}
+
+/* Writes steps * BCO_NORMALS_PER_STEP standard normals. */
+KERNEL void normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
+    enum { CHUNK = 32 };
+    /* Separate short passes keep each chain of dependent steps within the processor's window. */
+    union {
+        uint64_t words[CHUNK * BCO_STREAMS];
+        uint32_t halves[2 * CHUNK * BCO_STREAMS];
+    } random;
+    float squared_radius[CHUNK * BCO_STREAMS], sine[CHUNK * BCO_STREAMS];
+    for (; steps > 0; steps -= CHUNK, out += CHUNK * BCO_NORMALS_PER_STEP) {
+        ptrdiff_t count = steps < CHUNK ? steps : CHUNK, pairs = count * BCO_STREAMS;
+        bits(rng, random.words, count);
+        LANES(i, pairs) squared_radius[i] = exponential(random.halves[i]);
+        LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]);
+        /* (cos + sin, cos - sin) is sqrt(2) times a uniform point of the circle's first quadrant.
+         * The bit that each word has left over picks a sign. */
+        LANES(i, pairs) {
+            float radius = sqrtf(squared_radius[i]), cosine = sqrtf(1 - sine[i] * sine[i]);
+            out[i] = bits_to_float(float_to_bits(radius * (cosine + sine[i])) ^
+                                   (random.halves[i] << 31));
+            out[pairs + i] = bits_to_float(float_to_bits(radius * (cosine - sine[i])) ^
+                                           (random.halves[pairs + i] & 0x80000000u));
+        }
+    }
+}
+
+KERNEL double squared_norm(const float *x, ptrdiff_t n) {
+    RETURN_SUM(i, n, squared(load_floats(x + i)), (double)x[i] * x[i]);
+}
+
+KERNEL void squared_norms(double *restrict out, const float *rows, ptrdiff_t count, ptrdiff_t n) {
+    for (ptrdiff_t r = 0; r < count; r++) out[r] = squared_norm(rows + r * n, n);
+}
+
+/* out[r] = 1 / |row r|, in double precision, for `count` packed rows of length n.
+ * A zero row becomes a unit vector; the sign of its first zero is as random as any other. */
+KERNEL void inverse_norms(double *restrict out, float *rows, ptrdiff_t count, ptrdiff_t n) {
+    /* Short rows are unrolled, each length for itself. */
+#define UNROLLED(length) case length: squared_norms(out, rows, count, length); break
+    switch (n) {
+        UNROLLED(1); UNROLLED(2); UNROLLED(3); UNROLLED(4); UNROLLED(5); UNROLLED(6); UNROLLED(7);
+        UNROLLED(8); UNROLLED(9); UNROLLED(10); UNROLLED(11); UNROLLED(12); UNROLLED(13);
+        UNROLLED(14); UNROLLED(15);
+        default: squared_norms(out, rows, count, n);
+    }
+    LANES(r, count) out[r] = 1 / sqrt(out[r]);
+    if (sum(out, count) < INFINITY) return;
+    for (ptrdiff_t r = 0; r < count; r++)
+        if (out[r] == INFINITY) rows[r * n] = copysignf(1, rows[r * n]), out[r] = 1;
+}

@@ -1,0 +1,44 @@
+/* Compiles every kernel into the table BCO_TABLE, for the instruction set BCO_TARGET if given. */
+#include <math.h>
+#include <string.h>
+
+#include "kernels.h"
+
+#ifdef BCO_TARGET
+#define KERNEL static inline __attribute__((always_inline, target(BCO_TARGET)))
+#else
+#define KERNEL static inline __attribute__((always_inline))
+#endif
+
+/* A loop whose turns are independent. */
+#define LANES(l, count) _Pragma("omp simd") for (ptrdiff_t l = 0; l < (count); l++)
+
+#include "quad.inc"
+#include "probe.inc"
+#include "vector.inc"
+#include "matrix.inc"
+#include "random.inc"
+
+const bco_kernels BCO_TABLE = {
+    .level = BCO_LEVEL,
+    .sum = sum,
+    .dot = dot,
+    .squared_distance = squared_distance,
+    .add_scaled = add_scaled,
+    .combine = combine,
+    .clip = clip,
+    .stretch = stretch,
+    .ratio_range = ratio_range,
+    .probe = probe,
+    .probe_stretched = probe_stretched,
+    .step_in_box = step_in_box,
+    .step_in_cube = step_in_cube,
+    .multiply = multiply,
+    .add_rows = add_rows,
+    .multiply_panels = multiply_panels,
+    .solve_upper = solve_upper,
+    .rotate = rotate,
+    .bits = bits,
+    .normals = normals,
+    .inverse_norms = inverse_norms,
+};

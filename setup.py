@@ -1,0 +1,55 @@
+"""Compiles every .pyx under src/. The metadata is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# Without contraction every instruction set rounds alike. The rest lets plain loops vectorise.
+FLAGS = [
+    "-O3",
+    "-g0",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fopenmp-simd",
+]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "embedsignature": True,
+}
+
+
+def files(folder, pattern):
+    return sorted(path.as_posix() for path in Path(folder).rglob(pattern))
+
+
+def extension(source):
+    name = ".".join(Path(source).relative_to("src").with_suffix("").parts)
+    # csrc/ is linked once: a second copy would choose its own instruction set.
+    links_kernels = name == "bcofast._kernels"
+    return Extension(
+        name,
+        [source, *(files("csrc", "*.c") if links_kernels else [])],
+        depends=files("csrc", "*" if links_kernels else "*.h"),
+        include_dirs=["csrc", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS,
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [extension(source) for source in files("src", "*.pyx")],
+        build_dir="build/cython",
+        include_path=["src"],
+        compiler_directives=DIRECTIVES,
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

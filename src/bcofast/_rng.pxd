@@ -1,0 +1,44 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from bcofast._kernels cimport bco_rng
+from bcofast._state cimport Stateful
+
+
+cdef class Generator(Stateful):
+    cdef bco_rng *rng
+
+
+@cython.final
+cdef class Uniforms(Generator):
+    cdef int64_t left
+    cdef uint64_t *block
+
+    cdef void refill(self) noexcept nogil
+
+    cdef inline double draw(self) noexcept nogil:
+        """A number strictly between 0 and 1."""
+        if self.left <= 0:
+            self.refill()
+        self.left -= 1
+        return (<int64_t>(self.block[self.left] >> 12) + 0.5) * 2.0**-52
+
+
+@cython.final
+cdef class Sphere(Generator):
+    # Uniform directions, made a block at a time. A direction is a vector of single-precision
+    # normals and, in double precision, the factor that brings it to unit length.
+    cdef Py_ssize_t dim, rows, steps
+    cdef int64_t used
+    cdef float *normals
+    cdef double *inverse_norms
+
+    cdef void refill(self) noexcept nogil
+
+    cdef inline const float *draw(self, double *inverse_norm) noexcept nogil:
+        """The next direction, valid until the next draw."""
+        if self.used >= self.rows:
+            self.refill()
+        inverse_norm[0] = self.inverse_norms[self.used]
+        self.used += 1
+        return self.normals + (self.used - 1) * self.dim
