@@ -1,0 +1,29 @@
+from bcofast._kernels cimport BCO_SHORT, step_in_box, vec
+from bcofast._state cimport Stateful
+
+
+cdef class Projector(Stateful):
+    # Euclidean projection onto one set. A projector has scratch memory and may start from its
+    # last answer, so each learner owns one.
+    cdef readonly Py_ssize_t dim
+    cdef double *query
+    # A box's bounds, for its fused step; otherwise NULL.
+    cdef double *box_lb
+    cdef double *box_ub
+    cdef bint is_cube
+
+    # Writes x only on success. y is finite, and does not overlap x.
+    cdef int project(self, const double *y, double *x) except -1 nogil
+
+    cdef inline int step(self, double *w, double b, const float *u) except -1 nogil:
+        """w = project(w + b u)"""
+        if self.box_lb == NULL:
+            vec.probe(self.query, w, b, u, self.dim)
+            return self.project(self.query, w)
+        if self.dim < BCO_SHORT:
+            step_in_box(w, b, u, self.box_lb, self.box_ub, self.dim)
+        elif self.is_cube:
+            vec.step_in_cube(w, b, u, self.box_lb[0], self.box_ub[0], self.dim)
+        else:
+            vec.step_in_box(w, b, u, self.box_lb, self.box_ub, self.dim)
+        return 0

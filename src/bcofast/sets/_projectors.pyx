@@ -1,0 +1,163 @@
+"""The projector interface, and the projections that need no solver."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport fabs, sqrt
+from libc.string cimport memcpy
+
+from bcofast._arrays cimport (
+    address,
+    copy_vector,
+    count_points,
+    new_points,
+    read_points,
+    read_vector,
+)
+from bcofast._kernels cimport vec
+from bcofast.sets._maps cimport AffineMap
+
+cdef enum:
+    BATCH = 128  # points projected between looks for Ctrl-C
+
+
+cdef class Projector(Stateful):
+    def __init__(self, Py_ssize_t dim):
+        self.dim = dim
+        self.query = self.scratch(dim)
+
+    cdef int project(self, const double *y, double *x) except -1 nogil:
+        raise NotImplementedError
+
+    def project_points(self, y):
+        """Project one point, or one point per row."""
+        queries = read_points(y, self.dim, "y")
+        nearest = new_points(queries, self.dim)
+        cdef double *source = <double *>address(queries)
+        cdef double *target = <double *>address(nearest)
+        cdef Py_ssize_t i, done = 0, count = count_points(queries)
+        if count == 1:
+            self.project(source, target)
+            return nearest
+        while done < count:
+            with nogil:
+                for i in range(done, min(done + BATCH, count)):
+                    self.project(source + i * self.dim, target + i * self.dim)
+            done += BATCH
+            PyErr_CheckSignals()
+        return nearest
+
+
+@cython.final
+cdef class BallProjector(Projector):
+    cdef double *center
+    cdef double radius
+
+    def __init__(self, center, double radius):
+        Projector.__init__(self, len(center))
+        self.center, self.radius = self.constant(center), radius
+
+    cdef int project(self, const double *y, double *x) except -1 nogil:
+        cdef double squared = vec.squared_distance(y, self.center, self.dim)
+        cdef double unit = 0, shrink
+        cdef Py_ssize_t i
+        if 1e-290 < squared < 1e290:
+            shrink = 1 if squared <= self.radius * self.radius else self.radius / sqrt(squared)
+        else:  # the squares may have overflowed or underflowed
+            for i in range(self.dim):
+                unit = max(unit, fabs(y[i] - self.center[i]))
+            squared = 0
+            for i in range(self.dim):
+                squared += ((y[i] - self.center[i]) / unit) ** 2
+            shrink = self.radius / sqrt(squared) / unit if unit else 1
+        if shrink >= 1:
+            memcpy(x, y, self.dim * sizeof(double))
+        else:
+            vec.combine(x, shrink, y, 1 - shrink, self.center, self.dim)
+        return 0
+
+
+@cython.final
+cdef class BoxProjector(Projector):
+    def __init__(self, lb, ub):
+        Projector.__init__(self, len(lb))
+        self.box_lb, self.box_ub = self.constant(lb), self.constant(ub)
+        self.is_cube = (lb == lb[0]).all() and (ub == ub[0]).all()
+
+    cdef int project(self, const double *y, double *x) except -1 nogil:
+        vec.clip(x, y, self.box_lb, self.box_ub, self.dim)
+        return 0
+
+
+@cython.final
+cdef class SimplexProjector(Projector):
+    """Onto {x ≥ 0, Σx = total}, by Michelot's search for the common shift."""
+
+    cdef double total
+    cdef double *support
+
+    def __init__(self, Py_ssize_t dim, double total):
+        Projector.__init__(self, dim)
+        self.total = total
+        self.support = self.scratch(dim + 1)
+
+    cdef int project(self, const double *y, double *x) except -1 nogil:
+        cdef double *support = self.support
+        cdef double top = y[0], shift = -self.total, value
+        cdef Py_ssize_t i, size = 0, before = self.dim + 1
+        # Measuring from the largest coordinate keeps the digits that matter in a far query.
+        for i in range(self.dim):
+            top = max(top, y[i])
+        for i in range(self.dim):
+            support[size] = y[i] - top
+            size += y[i] - top >= shift
+        while size < before:
+            shift = (vec.sum(support, size) - self.total) / size
+            before, size = size, 0
+            for i in range(before):
+                value = support[i]
+                support[size] = value
+                size += value >= shift
+        for i in range(self.dim):
+            x[i] = max(y[i] - top - shift, 0.0)
+        return 0
+
+
+@cython.final
+cdef class CallbackProjector(Projector):
+    """Calls the user's Python function."""
+
+    cdef object function
+
+    def __init__(self, Py_ssize_t dim, function):
+        Projector.__init__(self, dim)
+        self.function = function
+
+    cdef int project(self, const double *y, double *x) except -1 nogil:
+        with gil:
+            nearest = read_vector(
+                self.function(copy_vector(y, self.dim)), self.dim, "the result of project"
+            )
+            memcpy(x, address(nearest), self.dim * sizeof(double))
+        return 0
+
+
+@cython.final
+cdef class LocalProjector(Projector):
+    """Projects in a set's own coordinates, through a map that preserves angles."""
+
+    cdef Projector outer
+    cdef AffineMap map
+    cdef double *image
+    cdef double *nearest
+
+    def __init__(self, Projector outer not None, AffineMap map not None):
+        Projector.__init__(self, map.local_dim)
+        self.outer, self.map = outer, map
+        self.keep_part("outer", outer)
+        self.image, self.nearest = self.scratch(map.dim), self.scratch(map.dim)
+
+    cdef int project(self, const double *y, double *x) except -1 nogil:
+        self.map.apply(y, self.image)
+        self.outer.project(self.image, self.nearest)
+        self.map.invert(self.nearest, x, self.image)
+        return 0

@@ -1,0 +1,3 @@
+from bcofast._checks import Floats, Seed
+
+def hit_and_run(rows: Floats, n: int, rng: Seed) -> Floats: ...

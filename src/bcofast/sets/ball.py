@@ -1,0 +1,42 @@
+"""The Euclidean ball."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bcofast._checks import Floats, positive, set_point
+from bcofast.sets._projectors import BallProjector, Projector
+from bcofast.sets.base import Chart, ConvexSet, brief
+
+
+class Ball(ConvexSet):
+    """The points within `radius` of `center`. A radius of zero gives a single point."""
+
+    def __init__(self, center: ArrayLike, radius: float) -> None:
+        self.center = set_point(center, "center")
+        self.radius = positive(radius, "radius", or_zero=True)
+        self.inner_radius = self.outer_radius = self.radius
+        self.dim = len(self.center)
+        self.affine_dim = self.dim if self.radius else 0
+
+    def _new_projector(self) -> Projector:
+        return BallProjector(self.center, self.radius)
+
+    def _sample(self, n: int, random: np.random.Generator) -> Floats:
+        points = random.standard_normal((n, self.dim))
+        lengths = self.radius * random.random(n) ** (1 / self.dim)
+        points *= (lengths / np.linalg.norm(points, axis=1))[:, None]
+        return points + self.center
+
+    def _scaled(self, factor: float) -> Ball:
+        return Ball(self.center, factor * self.radius)
+
+    def _similar_chart(self, unit: float) -> Chart:
+        if not self.radius:
+            return super()._similar_chart(unit)
+        domain = Ball(np.zeros(self.dim), self.radius / unit)
+        return Chart(domain, self._hull_map().scaled(unit), unit)
+
+    def __repr__(self) -> str:
+        return f"Ball({brief(self.center)}, {self.radius})"

@@ -1,0 +1,207 @@
+"""What every set offers, and the sets that are moved or scaled copies of another."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bcofast._checks import Floats, count, frozen, generator, positive, real_array
+from bcofast.sets._maps import AffineMap, AxisMap
+from bcofast.sets._projectors import BallProjector, LocalProjector, Projector
+
+if TYPE_CHECKING:
+    from bcofast._checks import Seed
+
+#: The relative error that a few dozen floating-point operations can leave in a point.
+ROUNDING = 2.0**-46
+
+
+class Chart:
+    """A set in coordinates of its own, and the affine maps between those and the user's.
+
+    Attributes
+    ----------
+    domain : ConvexSet
+        The set in its own coordinates z: full-dimensional, and centred on the origin.
+    stretch : float
+        The most by which `backward` lengthens a distance. A loss that is L-Lipschitz in x is
+        (L * stretch)-Lipschitz in z.
+    """
+
+    def __init__(self, domain: ConvexSet, map: AffineMap, stretch: float) -> None:
+        self.domain, self._map, self.stretch = domain, map, stretch
+
+    def forward(self, x: ArrayLike) -> Floats:
+        """The z of a point x of the set, or of one point per row."""
+        return self._map.forward(x)
+
+    def backward(self, z: ArrayLike) -> Floats:
+        """The x of a point z, or of one point per row."""
+        return self._map.backward(z)
+
+
+class ConvexSet(ABC):
+    """A closed convex set. Sets never change, so learners and threads may share one.
+
+    Attributes
+    ----------
+    dim, affine_dim : int
+        The space's dimension, and the set's own.
+    center : ndarray
+    inner_radius, outer_radius : float
+        Within the affine hull, ball(center, inner_radius) ⊆ set ⊆ ball(center, outer_radius).
+    """
+
+    dim: int
+    affine_dim: int
+    center: Floats
+    inner_radius: float
+    outer_radius: float
+
+    def project(self, y: ArrayLike) -> Floats:
+        """The nearest point of the set to `y`, or to each row of `y`."""
+        idle = self._idle_projectors
+        try:
+            projector = idle.pop()
+        except IndexError:
+            projector = self._new_projector()
+        try:
+            return projector.project_points(y)
+        finally:
+            idle.append(projector)
+
+    def contains(self, x: ArrayLike, tol: float = 1e-9) -> bool | NDArray[np.bool_]:
+        """Whether `x`, or each row of `x`, is in the set.
+
+        A point may lie outside by rounding error plus `tol`. For a set smaller than 1, `tol` is
+        relative to the set's size.
+        """
+        points = real_array(x, "x")
+        if points.ndim not in (1, 2) or points.shape[-1] != self.dim:
+            raise ValueError(
+                f"x must have shape ({self.dim},) or (points, {self.dim}), not {points.shape}"
+            )
+        rows = np.atleast_2d(points)
+        inside: NDArray[np.bool_] = np.all(abs(rows) < 1e150, axis=1)
+        inside[inside] = self._holds(rows[inside], positive(tol, "tol", or_zero=True))
+        return bool(inside[0]) if points.ndim == 1 else inside
+
+    def scaled(self, factor: float) -> ConvexSet:
+        """The set shrunk about its centre: center + factor * (set - center)."""
+        factor = positive(factor, "factor", or_zero=True)
+        return self._scaled(factor) if factor > 1e-100 and self.affine_dim else Point(self.center)
+
+    def sample(self, n: int, rng: Seed = None) -> Floats:
+        """`n` uniform points, one per row."""
+        domain = self if self.affine_dim else Point(self.center)
+        return domain._sample(count(n, "n", least=0), generator(rng))
+
+    def rounded(self) -> Chart:
+        """The set in coordinates where it holds the unit ball, and is as near that as can be."""
+        return self._rounded_chart if self.affine_dim else self._rigid_chart
+
+    @abstractmethod
+    def _new_projector(self) -> Projector: ...
+
+    @abstractmethod
+    def _sample(self, n: int, random: np.random.Generator) -> Floats: ...
+
+    def _hull_map(self) -> AffineMap:
+        """A map onto the affine hull that keeps distances, and takes the origin to the centre."""
+        return AxisMap(self.center, np.full(self.dim, float(self.affine_dim > 0)))
+
+    def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
+        distance: Floats = np.linalg.norm(points - self.project(points), axis=1)
+        size = np.linalg.norm(self.center) + self.outer_radius
+        return distance <= float(tol * min(1, self.outer_radius) + ROUNDING * size)
+
+    def _scaled(self, factor: float) -> ConvexSet:
+        return Scaled(self, factor)
+
+    def _similar_chart(self, unit: float) -> Chart:
+        map = self._hull_map().scaled(unit)
+        origin = np.zeros(self.affine_dim)
+        domain = Similar(self, map, unit, origin) if self.affine_dim else Point(origin)
+        return Chart(domain, map, unit)
+
+    @cached_property
+    def _rigid_chart(self) -> Chart:
+        """Coordinates within the affine hull, in the user's units."""
+        return self._similar_chart(1.0)
+
+    @cached_property
+    def _rounded_chart(self) -> Chart:
+        return self._similar_chart(self.inner_radius)
+
+    @cached_property
+    def _idle_projectors(self) -> list[Projector]:
+        return []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_idle_projectors"}
+
+
+class Point(ConvexSet):
+    """A single point, in any dimension from zero up."""
+
+    def __init__(self, center: Floats) -> None:
+        self.dim, self.affine_dim, self.center = len(center), 0, frozen(center)
+        self.inner_radius = self.outer_radius = 0.0
+
+    def _new_projector(self) -> Projector:
+        return BallProjector(self.center, 0.0)
+
+    def _sample(self, n: int, random: np.random.Generator) -> Floats:
+        return np.tile(self.center, (n, 1))
+
+
+class Similar(ConvexSet):
+    """The points that `map` takes into `outer`, where `map` multiplies distances by `unit`.
+
+    Its centre is the origin, except in `Scaled`.
+    """
+
+    def __init__(self, outer: ConvexSet, map: AffineMap, unit: float, center: Floats) -> None:
+        self._outer, self._map, self._unit = outer, map, unit
+        self.dim, self.affine_dim, self.center = len(center), outer.affine_dim, frozen(center)
+        self.inner_radius, self.outer_radius = outer.inner_radius / unit, outer.outer_radius / unit
+
+    def _new_projector(self) -> Projector:
+        return LocalProjector(self._outer._new_projector(), self._map)
+
+    def _sample(self, n: int, random: np.random.Generator) -> Floats:
+        return self._map.forward(self._outer._sample(n, random))
+
+    def _scaled(self, factor: float) -> ConvexSet:
+        return Similar(self._outer, self._map.scaled(1 / factor), self._unit / factor, self.center)
+
+
+class Scaled(Similar):
+    """`outer`, shrunk about its centre."""
+
+    def __init__(self, outer: ConvexSet, factor: float) -> None:
+        grow = AxisMap(outer.center - outer.center / factor, np.full(outer.dim, 1 / factor))
+        super().__init__(outer, grow, 1 / factor, outer.center)
+        self._factor = factor
+
+    def _hull_map(self) -> AffineMap:
+        return self._outer._hull_map()
+
+    def _scaled(self, factor: float) -> ConvexSet:
+        return self._outer.scaled(self._factor * factor)
+
+    @cached_property
+    def _rounded_chart(self) -> Chart:
+        chart = self._outer.rounded()
+        return Chart(chart.domain, chart._map.scaled(self._factor), chart.stretch * self._factor)
+
+    def __repr__(self) -> str:
+        return f"{self._outer!r}.scaled({self._factor})"
+
+
+def brief(array: Floats) -> str:
+    return np.array2string(array, separator=", ", threshold=8, edgeitems=2)

@@ -1,0 +1,79 @@
+"""The axis-aligned box."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bcofast._checks import Floats, check_order, frozen, set_data
+from bcofast.sets._maps import AffineMap, AxisMap
+from bcofast.sets._projectors import BoxProjector, Projector
+from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
+
+
+class Box(ConvexSet):
+    """The points with lb ≤ x ≤ ub.
+
+    Either bound may be one number for all coordinates. Where the two are equal the coordinate is
+    fixed. Learners keep the bounds exactly, with no rounding error.
+    """
+
+    def __init__(self, lb: ArrayLike, ub: ArrayLike) -> None:
+        low = set_data(lb, "lb", ndim=1, infinite=True)
+        high = set_data(ub, "ub", ndim=1, infinite=True)
+        self.dim = len(high) if np.ndim(lb) == 0 else len(low)
+        if not self.dim or (np.ndim(ub) and len(high) != self.dim):
+            raise ValueError(
+                f"lb and ub must have one shape, and not be empty: got {low.shape} and {high.shape}"
+            )
+        self.lb, self.ub = frozen(np.resize(low, self.dim)), frozen(np.resize(high, self.dim))
+        check_order(self.lb, self.ub)
+        unbounded = np.flatnonzero(np.isinf(self.ub - self.lb))
+        if len(unbounded):
+            raise ValueError(f"the box is unbounded along coordinate {unbounded[0]}")
+
+        self.center = frozen((self.lb + self.ub) / 2)
+        below, above = self.center - self.lb, self.ub - self.center
+        half = np.minimum(below, above)
+        # center ± half must round to a point of the box.
+        spills = (self.center - half < self.lb) | (self.center + half > self.ub)
+        self._half_widths = np.where(spills, np.nextafter(half, 0), half)
+        free = self._half_widths[self._half_widths > 0]
+        self.affine_dim = len(free)
+        self.inner_radius = float(free.min()) if len(free) else 0.0
+        self.outer_radius = float(np.hypot.reduce(np.maximum(below, above)))
+
+    def _new_projector(self) -> Projector:
+        return BoxProjector(self.lb, self.ub)
+
+    def _sample(self, n: int, random: np.random.Generator) -> Floats:
+        return self.center + self._half_widths * random.uniform(-1, 1, (n, self.dim))
+
+    def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
+        size = np.maximum(abs(self.lb), abs(self.ub))
+        room = tol * np.minimum(1, np.where(self.ub > self.lb, self.ub - self.lb, 1))
+        room += ROUNDING * size
+        return np.asarray(((points >= self.lb - room) & (points <= self.ub + room)).all(axis=1))
+
+    def _scaled(self, factor: float) -> Box:
+        half = factor * self._half_widths
+        return Box(self.center - half, self.center + half)
+
+    def _hull_map(self) -> AffineMap:
+        return AxisMap(self.center, np.sign(self._half_widths))
+
+    def _similar_chart(self, unit: float) -> Chart:
+        if not self.affine_dim:
+            return super()._similar_chart(unit)
+        half = self._half_widths[self._half_widths > 0] / unit
+        return Chart(Box(-half, half), self._hull_map().scaled(unit), unit)
+
+    @cached_property
+    def _rounded_chart(self) -> Chart:
+        cube = Box(-1, np.ones(self.affine_dim))
+        return Chart(cube, AxisMap(self.center, self._half_widths), float(self._half_widths.max()))
+
+    def __repr__(self) -> str:
+        return f"Box({brief(self.lb)}, {brief(self.ub)})"

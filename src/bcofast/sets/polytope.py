@@ -1,0 +1,174 @@
+"""The polytope: any set given by linear constraints."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bcofast._checks import Floats
+from bcofast.sets._active_set import ActiveSetProjector, InconsistentError, ReducedProjector
+from bcofast.sets._constraints import Constraints, clean, read_constraints
+from bcofast.sets._geometry import Geometry, analyse
+from bcofast.sets._hull import DEPENDENT, FLAT, solve_equalities
+from bcofast.sets._maps import AffineMap, DenseMap
+from bcofast.sets._projectors import BoxProjector, Projector
+from bcofast.sets._walk import hit_and_run
+from bcofast.sets.base import ROUNDING, Chart, ConvexSet
+from bcofast.sets.box import Box
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from scipy.optimize import Bounds, LinearConstraint
+    from scipy.sparse import sparray, spmatrix
+
+    Matrix = ArrayLike | sparray | spmatrix
+
+#: With more equalities than this for each variable, it is faster to eliminate them than to keep
+#: them tight, although the bounds then become dense rows.
+ELIMINATED_SHARE = 0.25
+
+
+class Polytope(ConvexSet):
+    """The points with A_ub @ x ≤ b_ub, A_eq @ x = b_eq and lb ≤ x ≤ ub.
+
+    Rows may be redundant, degenerate or badly scaled. `project` starts from its last answer, and
+    also works on an unbounded polyhedron. Everything else needs a bounded one, and analyses it
+    when first used.
+
+    Parameters
+    ----------
+    A_ub, A_eq : array_like or sparse matrix, optional
+    b_ub, b_eq : array_like, optional
+    lb, ub : float or array_like, optional
+        There is no bound unless one is given. Infinite entries are no bound either.
+    bounds : scipy.optimize.Bounds, optional
+        In place of `lb` and `ub`.
+    constraints : scipy.optimize.LinearConstraint or a list of them, optional
+        More rows.
+
+    Raises
+    ------
+    ValueError
+        If the set is empty, or past 5,000 variables, 200,000 rows or 1e8 entries.
+    """
+
+    def __init__(
+        self,
+        A_ub: Matrix | LinearConstraint | None = None,
+        b_ub: ArrayLike | None = None,
+        A_eq: Matrix | None = None,
+        b_eq: ArrayLike | None = None,
+        lb: ArrayLike | Bounds | None = None,
+        ub: ArrayLike | None = None,
+        *,
+        bounds: Bounds | None = None,
+        constraints: LinearConstraint | Sequence[LinearConstraint] | None = None,
+    ) -> None:
+        self._constraints = read_constraints(A_ub, b_ub, A_eq, b_eq, lb, ub, bounds, constraints)
+        self.dim = len(self._constraints.lb)
+        try:
+            self.project(np.zeros(self.dim))
+        except InconsistentError:
+            raise ValueError("the polytope is empty: no point meets all its constraints") from None
+
+    def _new_projector(self) -> Projector:
+        given = self._constraints
+        if not len(given.rows):
+            return BoxProjector(given.lb, given.ub)
+        if self._reduced is None:
+            return ActiveSetProjector(given)
+        hull, reduced, blur = self._reduced
+        return ReducedProjector(ActiveSetProjector(reduced, blur), hull, given.lb, given.ub)
+
+    @cached_property
+    def _reduced(self) -> tuple[AffineMap, Constraints, float] | None:
+        """The constraints within the solutions of the equalities, where that pays."""
+        given = self._constraints
+        if np.count_nonzero(given.low == given.high) <= ELIMINATED_SHARE * self.dim:
+            return None
+        origin, basis = solve_equalities(*given.equalities())
+        rows = np.vstack([given.rows @ basis, basis])
+        values = np.r_[given.rows @ origin, origin]
+        low, high = np.r_[given.low, given.lb] - values, np.r_[given.high, given.ub] - values
+        blur = float(np.linalg.norm(origin))
+        constant = np.linalg.norm(rows, axis=1) <= DEPENDENT
+        if not basis.size or np.maximum(low, -high)[constant].max(initial=0) > FLAT * blur:
+            return None  # a point, or likely empty: the solver decides
+        kept = ~constant & (np.isfinite(low) | np.isfinite(high))
+        free = np.full(basis.shape[1], np.inf)
+        reduced = Constraints(rows[kept], low[kept], high[kept], -free, free)
+        return DenseMap(origin, basis, basis.T), reduced, blur
+
+    def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
+        given, sizes = self._constraints, abs(points) + self._constraints.units
+        room = tol * np.minimum(1, given.units) + ROUNDING * sizes
+        row_room = tol * np.minimum(1, abs(given.rows) @ given.units)
+        row_room = row_room + 4 * ROUNDING * sizes @ abs(given.rows.T)
+        values = points @ given.rows.T
+        in_bounds = np.maximum(given.lb - points, points - given.ub) <= room
+        in_rows = np.maximum(given.low - values, values - given.high) <= row_room
+        return np.asarray(in_bounds.all(axis=1) & in_rows.all(axis=1))
+
+    @cached_property
+    def _shape(self) -> Geometry | Box:
+        given = self._constraints
+        if not len(given.rows) and np.isfinite(given.ub - given.lb).all():
+            return Box(given.lb, given.ub)
+        return analyse(given)
+
+    @cached_property
+    def affine_dim(self) -> int:  # type: ignore[override]
+        return self._shape.affine_dim
+
+    @cached_property
+    def center(self) -> Floats:  # type: ignore[override]
+        return self._shape.center
+
+    @cached_property
+    def inner_radius(self) -> float:  # type: ignore[override]
+        return self._shape.inner_radius
+
+    @cached_property
+    def outer_radius(self) -> float:  # type: ignore[override]
+        return self._shape.outer_radius
+
+    def _scaled(self, factor: float) -> ConvexSet:
+        if isinstance(self._shape, Box):
+            return self._shape.scaled(factor)
+        return _assemble(self._constraints.scaled(self.center, factor), self._shape.scaled(factor))
+
+    def _hull_map(self) -> AffineMap:
+        if isinstance(self._shape, Box):
+            return self._shape._hull_map()
+        if self.affine_dim in (0, self.dim):
+            return super()._hull_map()
+        return DenseMap(self.center, self._shape.basis, self._shape.basis.T)
+
+    @cached_property
+    def _rounded_chart(self) -> Chart:
+        shape = self._shape
+        if isinstance(shape, Box):
+            return shape.rounded()
+        free, ones = np.full(self.affine_dim, np.inf), np.ones(len(shape.rows))
+        local = clean(shape.rows, -np.inf * ones, ones, -free, free)
+        domain = _assemble(local, shape.rounded())
+        return Chart(domain, DenseMap(shape.center, shape.axes, shape.inverse), shape.stretch)
+
+    def _sample(self, n: int, random: np.random.Generator) -> Floats:
+        if isinstance(self._shape, Box):
+            return self._shape._sample(n, random)
+        return self.rounded().backward(hit_and_run(self._shape.rows, n, random))
+
+    def __repr__(self) -> str:
+        return f"<Polytope of {len(self._constraints.rows)} rows in {self.dim} variables>"
+
+
+def _assemble(constraints: Constraints, shape: Geometry) -> Polytope:
+    """A polytope that needs no checks and no analysis."""
+    polytope = Polytope.__new__(Polytope)
+    polytope.dim, polytope._constraints, polytope._shape = len(constraints.lb), constraints, shape
+    return polytope

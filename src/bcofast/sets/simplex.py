@@ -1,0 +1,36 @@
+"""The simplex of shares."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bcofast._checks import MAX_DIM, Floats, count, frozen, positive
+from bcofast.sets._maps import AffineMap, SumZeroMap
+from bcofast.sets._projectors import Projector, SimplexProjector
+from bcofast.sets.base import ConvexSet
+
+
+class Simplex(ConvexSet):
+    """The points of `dim` coordinates that are non-negative and sum to `total`."""
+
+    def __init__(self, dim: int, total: float = 1.0) -> None:
+        self.dim = count(dim, "dim", most=MAX_DIM)
+        self.total = positive(total, "total", or_zero=True)
+        self.center = frozen(np.full(self.dim, self.total / self.dim))
+        self.affine_dim = self.dim - 1 if self.total else 0
+        self.outer_radius = self.total * math.sqrt(self.affine_dim / self.dim)
+        self.inner_radius = self.outer_radius / max(1, self.affine_dim)
+
+    def _new_projector(self) -> Projector:
+        return SimplexProjector(self.dim, self.total)
+
+    def _sample(self, n: int, random: np.random.Generator) -> Floats:
+        return self.total * random.dirichlet(np.ones(self.dim), n)
+
+    def _hull_map(self) -> AffineMap:
+        return SumZeroMap(self.center, 1.0) if self.affine_dim else super()._hull_map()
+
+    def __repr__(self) -> str:
+        return f"Simplex({self.dim}, total={self.total})"
