@@ -1,0 +1,25 @@
+"""Bandit convex optimisation: choose a point in a convex set from one noisy loss per round."""
+
+from bcofast import theory
+from bcofast.learners import BGD, OGD, Learner
+from bcofast.running import Result, Trace, run
+from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simplex
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BGD",
+    "OGD",
+    "Ball",
+    "Box",
+    "Chart",
+    "ConvexSet",
+    "CustomSet",
+    "Learner",
+    "Polytope",
+    "Result",
+    "Simplex",
+    "Trace",
+    "run",
+    "theory",
+]

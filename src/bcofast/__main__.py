@@ -1,0 +1,5 @@
+import sys
+
+from bcofast.cli import main
+
+sys.exit(main())

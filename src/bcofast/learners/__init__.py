@@ -1,0 +1,7 @@
+"""Learners that play a point of the set."""
+
+from bcofast.learners.base import Learner
+from bcofast.learners.bgd import BGD
+from bcofast.learners.ogd import OGD
+
+__all__ = ["BGD", "OGD", "Learner"]

@@ -1,0 +1,98 @@
+"""The asks that wait for their losses."""
+
+cimport cython
+from libc.string cimport memcpy, memmove
+
+from bcofast._arrays cimport view
+
+import operator
+
+import numpy as np
+
+MAX_MEMO_BYTES = 2**31
+
+
+@cython.final
+cdef class Tickets(Stateful):
+    def __init__(self, Py_ssize_t memo_size):
+        self.memo_size = memo_size
+        self.keep_int("issued", &self.issued)
+        self.resize(1)
+
+    cdef int resize(self, Py_ssize_t capacity) except -1:
+        cdef Py_ssize_t blocks = len(self.owned)
+        cdef int64_t *numbers = self.keep_ints(None, capacity)
+        cdef char *is_open = <char *>self.allocate(None, capacity, np.int8)
+        cdef double *memos = self.scratch(capacity * self.memo_size)
+        if self.length:
+            memcpy(numbers, self.numbers, self.length * sizeof(int64_t))
+            memcpy(is_open, self.is_open, self.length)
+            memcpy(memos, self.memos, self.length * self.memo_size * sizeof(double))
+        self.numbers, self.is_open, self.memos, self.capacity = numbers, is_open, memos, capacity
+        del self.owned[:blocks]
+
+    cdef int make_room(self) except -1:
+        """Squeeze out closed entries, and grow if that frees less than half."""
+        cdef Py_ssize_t entry, kept = 0
+        if (
+            self.open_count == MAX_OPEN_ASKS
+            or self.open_count * self.memo_size * sizeof(double) >= MAX_MEMO_BYTES
+        ):
+            raise RuntimeError(
+                f"{self.open_count:,} asks are open, which is the limit; tell or cancel some first"
+            )
+        for entry in range(self.length):
+            if self.is_open[entry]:
+                self.numbers[kept], self.is_open[kept] = self.numbers[entry], True
+                memmove(self.memo(kept), self.memo(entry), self.memo_size * sizeof(double))
+                kept += 1
+        self.length = kept
+        if 2 * kept > self.capacity:
+            self.resize(2 * self.capacity)
+
+    cdef Py_ssize_t find(self, object ticket) except -1:
+        """The entry of an open ticket; or of the only open ask, for None."""
+        if ticket is None:
+            if self.open_count == 1:
+                return self.length - 1  # the log never ends in a closed entry
+            if self.open_count == 0:
+                raise RuntimeError("tell needs an ask first: no ask is open")
+            raise RuntimeError(
+                f"{self.open_count} asks are open, so tell needs a ticket: read `learner.ticket` "
+                "after each ask, and pass it as tell(loss, ticket=...)"
+            )
+        if type(ticket) is not int:
+            if isinstance(ticket, bool) or not hasattr(ticket, "__index__"):
+                raise TypeError(f"a ticket is an int, not {type(ticket).__name__}")
+            ticket = operator.index(ticket)
+        if not 0 <= ticket < self.issued:
+            raise ValueError(f"unknown ticket {ticket}: this learner never issued it")
+        cdef int64_t number = ticket
+        cdef Py_ssize_t middle, low = 0, high = self.length
+        while low < high:
+            middle = (low + high) // 2
+            if self.numbers[middle] < number:
+                low = middle + 1
+            else:
+                high = middle
+        if low == self.length or self.numbers[low] != number or not self.is_open[low]:
+            raise ValueError(f"ticket {ticket} is not open: it was already told or cancelled")
+        return low
+
+    cdef dict snapshot(self):
+        chosen = view(self.is_open, self.length, np.dtype(bool))
+        memos = view(self.memos, self.length * self.memo_size, np.dtype(np.float64))
+        return Stateful.snapshot(self) | {
+            "numbers": view(self.numbers, self.length, np.dtype(np.int64))[chosen],
+            "memos": memos.reshape(self.length, self.memo_size)[chosen],
+        }
+
+    cdef int restore(self, dict state) except -1:
+        cdef Py_ssize_t count = len(state["numbers"])
+        Stateful.restore(self, state)
+        self.length = self.open_count = 0
+        self.resize(count + 1)
+        view(self.numbers, count, np.dtype(np.int64))[:] = state["numbers"]
+        view(self.memos, count * self.memo_size, np.dtype(np.float64))[:] = state["memos"].ravel()
+        view(self.is_open, count, np.dtype(bool))[:] = True
+        self.length = self.open_count = count

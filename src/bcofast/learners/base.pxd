@@ -1,0 +1,75 @@
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport int64_t, uint64_t
+
+from bcofast._state cimport Stateful
+from bcofast.learners._tickets cimport Tickets
+
+
+cdef enum Status:
+    UNBUILT
+    IDLE
+    IN_CALL
+    IN_RUN
+
+
+@cython.final
+cdef class LatestTicket:
+    cdef int64_t number
+
+
+cdef class Learner(Stateful):
+    # A subclass allocates its state through `Stateful`, calls `build`, and writes `propose`,
+    # `learn` and `guess`. Tickets, checks, locking and copying then work for it.
+    cdef readonly object domain
+    cdef readonly int64_t rounds, failed
+    cdef dict settings
+    cdef Py_ssize_t dim, context_size, action_size, feedback_size, memo_size
+    cdef Tickets tickets
+
+    # The theorem's promise, and the bound on feedback that it rests on.
+    cdef double promised_regret, feedback_bound
+    cdef str bound_name
+    cdef int64_t bound_broken
+    cdef bint accepts_infinity
+    cdef double plain_limit  # a loss up to this size needs no further check
+
+    cdef Status status
+    cdef uint64_t owner, last_asker
+    cdef LatestTicket latest
+    cdef object per_thread
+    cdef object __weakref__
+
+    # Write the action, and into `memo` all that `learn` will need to know about it.
+    cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil
+    # feedback[0] is a loss that has passed the checks. On an error, change nothing.
+    cdef int learn(self, const double *feedback, const double *memo) except -1 nogil
+    # The point of the set to recommend.
+    cdef int guess(self, double *point) except -1 nogil
+    # What always choosing `point` would play.
+    cdef int act(self, const double *point, const double *context, double *action) except -1 nogil
+    # The size of the feedback that `feedback_bound` limits.
+    cdef double feedback_norm(self, const double *feedback) except -1 nogil
+
+    cdef int build(self, dict settings, Py_ssize_t memo_size) except -1
+    cdef int promise(self, double regret, str bound_name, double bound) except -1
+    cdef int acquire(self, Status purpose, bint only_reads=*) except -1
+    cdef int open_ask(self, const double *context, double *action) except -1
+    cdef int close_ask(self, const double *feedback, object ticket) except -1
+    cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil
+
+    cdef inline int observe(self, const double *feedback, const double *memo) except -1 nogil:
+        """Check the feedback, learn from it, and count the round."""
+        if not fabs(feedback[0]) <= self.plain_limit:
+            return self.observe_unusual(feedback, memo)
+        self.learn(feedback, memo)
+        self.rounds += 1
+        return 0
+
+
+cdef class PointLearner(Learner):
+    pass
+
+
+cdef double read_loss(object loss) except? -1
+cdef object checked_domain(object domain)

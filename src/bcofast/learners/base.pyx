@@ -1,0 +1,241 @@
+"""What all learners share: tickets, checks on the feedback, locking and copying."""
+
+cimport cython
+from cpython.pystate cimport PyThreadState, PyThreadState_Get
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, isinf, isnan
+from libc.string cimport memcpy
+
+from bcofast._arrays cimport address, new_vector
+
+import threading
+import time
+import warnings
+
+from bcofast.sets.base import ConvexSet
+
+
+cdef extern from "Python.h":
+    uint64_t PyThreadState_GetID(PyThreadState *state)
+
+
+cdef inline uint64_t this_thread() noexcept:
+    return PyThreadState_GetID(PyThreadState_Get())
+
+
+cdef double read_loss(object loss) except? -1:
+    try:
+        return loss
+    except TypeError:
+        found = type(loss).__name__ + (f" of shape {loss.shape}" if hasattr(loss, "shape") else "")
+        raise TypeError(f"a loss must be one real number, not {found}") from None
+
+
+cdef object checked_domain(object domain):
+    if not isinstance(domain, ConvexSet):
+        raise TypeError(f"domain must be a set, such as a Box, not {type(domain).__name__}")
+    return domain
+
+
+@cython.final
+cdef class LatestTicket:
+    pass
+
+
+def _rebuild(kind, settings, state):
+    cdef Learner learner = kind(**settings)
+    learner.restore(state)
+    return learner
+
+
+cdef class Learner(Stateful):
+    """The base of all learners.
+
+    A NaN loss is a failed measurement: it is counted, and nothing is learnt from it. A call that
+    raises leaves the learner as it was. Calls from several threads are safe.
+
+    Attributes
+    ----------
+    domain : ConvexSet
+    rounds : int
+        The losses told so far, failed ones included.
+    failed : int
+        How many of them were NaN.
+    """
+
+    def __cinit__(self):
+        self.promised_regret, self.feedback_bound, self.plain_limit = INFINITY, DBL_MAX, DBL_MAX
+        self.action_size, self.feedback_size = 1, 1
+
+    cdef int build(self, dict settings, Py_ssize_t memo_size) except -1:
+        """Finish construction. `settings` are the arguments that would build this learner again."""
+        if self.status != UNBUILT:
+            raise RuntimeError("a learner cannot be initialised twice")
+        self.settings, self.domain, self.dim = settings, settings["domain"], settings["domain"].dim
+        self.action_size = 1 if self.context_size else self.dim
+        self.memo_size, self.tickets = memo_size, Tickets(memo_size)
+        if self.feedback_size > 1:
+            self.plain_limit = -1
+        self.keep_part("tickets", self.tickets)
+        self.keep_int("rounds", &self.rounds)
+        self.keep_int("failed", &self.failed)
+        self.keep_int("bound_broken", &self.bound_broken)
+        self.per_thread = threading.local()
+        self.status = IDLE
+
+    cdef int promise(self, double regret, str bound_name, double bound) except -1:
+        self.promised_regret, self.bound_name = regret, bound_name
+        self.feedback_bound = self.plain_limit = bound
+
+    cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int guess(self, double *point) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int act(self, const double *point, const double *context, double *action) except -1 nogil:
+        memcpy(action, point, self.dim * sizeof(double))
+        return 0
+
+    cdef double feedback_norm(self, const double *feedback) except -1 nogil:
+        return fabs(feedback[0])
+
+    cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil:
+        cdef double loss = feedback[0], norm
+        cdef bint breaks_bound
+        if isnan(loss):
+            self.failed += 1
+        elif isinf(loss):
+            if loss < 0 or not self.accepts_infinity:
+                with gil:
+                    raise ValueError(
+                        f"{type(self).__name__} cannot learn from an infinite loss ({loss}); "
+                        "tell NaN for a failed measurement"
+                    )
+            self.learn(feedback, memo)
+        else:
+            norm = self.feedback_norm(feedback)
+            # The slack is for a norm that rounding has pushed just past an exact bound.
+            breaks_bound = not self.bound_broken and norm > self.feedback_bound * (1 + 1e-12)
+            if breaks_bound:
+                with gil:  # before learning, because a warning can be set to raise
+                    warnings.warn(
+                        f"feedback of size {norm:g} exceeds {self.bound_name}="
+                        f"{self.feedback_bound:g}. It is used as it is, but the theorem no longer "
+                        "applies, so regret_bound is now infinite.",
+                        RuntimeWarning,
+                    )
+            self.learn(feedback, memo)
+            self.bound_broken |= breaks_bound
+        self.rounds += 1
+        return 0
+
+    cdef int acquire(self, Status purpose, bint only_reads=False) except -1:
+        """Claim the learner, and return the status to put back afterwards.
+
+        The GIL makes the claim atomic. Another thread gets here during a call only when that call
+        runs Python code, such as a custom projection; it then waits its turn.
+        """
+        cdef uint64_t thread = this_thread()
+        while self.status != IDLE:
+            if self.status == UNBUILT:
+                raise RuntimeError(f"this {type(self).__name__} was never initialised")
+            if self.owner == thread and self.status == IN_RUN and only_reads:
+                return IN_RUN
+            if self.owner == thread or self.status == IN_RUN:
+                busy_in = "run" if self.status == IN_RUN else "another of its own calls"
+                raise RuntimeError(f"the learner is busy in {busy_in}")
+            time.sleep(5e-5)
+        self.status, self.owner = purpose, thread
+        return IDLE
+
+    cdef int open_ask(self, const double *context, double *action) except -1:
+        self.acquire(IN_CALL)
+        try:
+            if self.owner != self.last_asker:
+                self.latest = vars(self.per_thread).setdefault("latest", LatestTicket())
+                self.last_asker = self.owner
+            self.propose(context, action, self.tickets.next_memo())
+            self.latest.number = self.tickets.issue() + 1  # zero stands for none
+        finally:
+            self.status = IDLE
+
+    cdef int close_ask(self, const double *feedback, object ticket) except -1:
+        """Learn from the feedback, unless it is NULL."""
+        cdef Py_ssize_t entry
+        self.acquire(IN_CALL)
+        try:
+            entry = self.tickets.find(ticket)
+            if feedback != NULL:
+                self.observe(feedback, self.tickets.memo(entry))
+            self.tickets.close(entry)
+        finally:
+            self.status = IDLE
+
+    def tell(self, loss, *, ticket=None):
+        """Report the loss of an open ask. Without a `ticket`, exactly one ask must be open."""
+        cdef double feedback = read_loss(loss)
+        if self.feedback_size > 1:
+            raise TypeError(f"{type(self).__name__} needs more feedback than a loss")
+        self.close_ask(&feedback, ticket)
+
+    def cancel(self, ticket):
+        """Drop an open ask, whose loss will never come."""
+        if ticket is None:
+            raise TypeError("cancel needs a ticket, not None")
+        self.close_ask(NULL, ticket)
+
+    def recommend(self):
+        """The best guess now, without exploration."""
+        cdef Status before = <Status>self.acquire(IN_CALL, True)
+        try:
+            point = new_vector(self.dim)
+            self.guess(<double *>address(point))
+            return point
+        finally:
+            self.status = before
+
+    @property
+    def ticket(self):
+        """The number of the calling thread's latest ask; None before its first."""
+        cdef LatestTicket latest = self.latest
+        if this_thread() != self.last_asker:
+            latest = getattr(self.per_thread, "latest", None)
+        return latest.number - 1 if latest is not None and latest.number else None
+
+    @property
+    def open_asks(self):
+        """How many asks wait for their losses."""
+        return 0 if self.tickets is None else self.tickets.open_count
+
+    @property
+    def regret_bound(self):
+        """The most expected regret that the theorem allows over the horizon.
+
+        It is infinite once a loss has broken the bound that the theorem assumes.
+        """
+        return INFINITY if self.bound_broken else self.promised_regret
+
+    def __reduce__(self):
+        cdef Status before = <Status>self.acquire(IN_CALL, True)
+        try:
+            state = self.snapshot()
+        finally:
+            self.status = before
+        return _rebuild, (type(self), self.settings, state)
+
+    def __repr__(self):
+        return f"<{type(self).__name__} on {self.domain!r} after {self.rounds} rounds>"
+
+
+cdef class PointLearner(Learner):
+    """A learner that plays a point of its set."""
+
+    def ask(self):
+        """The point to play next, as a fresh array inside the set."""
+        point = new_vector(self.dim)
+        self.open_ask(NULL, <double *>address(point))
+        return point

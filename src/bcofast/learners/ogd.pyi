@@ -1,0 +1,17 @@
+from typing import SupportsFloat
+
+from numpy.typing import ArrayLike
+
+from bcofast._checks import Seed
+from bcofast.learners.base import PointLearner
+from bcofast.sets.base import ConvexSet
+
+class OGD(PointLearner):
+    def __init__(
+        self, domain: ConvexSet, *, horizon: int, gradient_bound: float, rng: Seed = None
+    ) -> None: ...
+    @property
+    def eta(self) -> float: ...
+    def tell(
+        self, loss: SupportsFloat, *, gradient: ArrayLike | None = None, ticket: int | None = None
+    ) -> None: ...

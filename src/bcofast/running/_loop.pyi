@@ -1,0 +1,33 @@
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bcofast._checks import Floats
+from bcofast._state import Stateful
+from bcofast.learners.base import Learner
+
+class Loop(Stateful):
+    def __init__(
+        self,
+        learner: Learner,
+        loss: Callable[..., Any] | tuple[int, int],
+        best: ArrayLike | None,
+        marks: NDArray[np.int64],
+    ) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *error: object) -> None: ...
+    def advance(self, end: int) -> None: ...
+    @property
+    def t(self) -> int: ...
+    @property
+    def failed(self) -> int: ...
+    @property
+    def total_loss(self) -> float: ...
+    @property
+    def regret(self) -> float: ...
+    @property
+    def recorded(self) -> int: ...
+    @property
+    def records(self) -> Floats: ...

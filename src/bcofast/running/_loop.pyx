@@ -1,0 +1,152 @@
+"""The compiled loop: propose, evaluate, observe."""
+
+cimport cython
+from cpython.time cimport monotonic
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy
+
+from bcofast._arrays cimport address, copy_vector, read_vector
+from bcofast._state cimport Stateful
+from bcofast.learners.base cimport IDLE, IN_RUN, Learner, read_loss
+
+import numpy as np
+
+ctypedef void (*native_loss)(
+    int64_t t, const double *x, int64_t n, double *out, void *data
+) noexcept nogil
+
+# The loop returns to Python this often, in seconds, so that Ctrl-C is seen.
+cdef double SLICE = 0.02
+# It reads the clock after each round, or less often while a stride of rounds takes under QUICK.
+cdef double QUICK = 1e-5
+cdef enum:
+    LONGEST_STRIDE = 128
+
+
+@cython.final
+cdef class Loop(Stateful):
+    """One run. As a context manager it holds the learner, so that nothing else can change it."""
+
+    cdef Learner learner
+    cdef object python_loss
+    cdef native_loss native
+    cdef void *data
+    cdef double *action
+    cdef double *memo
+    cdef double *feedback
+    cdef double *best
+    cdef double *best_action
+    cdef double *best_feedback
+
+    cdef readonly int64_t t, failed
+    cdef readonly double total_loss, regret
+    cdef int64_t stride
+
+    # One row of `records` is written for each round in `marks`: loss, totals, then the action.
+    cdef int64_t *marks
+    cdef readonly Py_ssize_t recorded
+    cdef readonly object records
+    cdef double *next_record
+
+    def __init__(self, Learner learner not None, loss, best, marks):
+        """`loss` is a Python function, or the addresses of a native one and of its data."""
+        self.learner = learner
+        if isinstance(loss, tuple):
+            self.native, self.data = <native_loss><uintptr_t>loss[0], <void *><uintptr_t>loss[1]
+        else:
+            self.python_loss = loss
+        self.action, self.memo = self.scratch(learner.action_size), self.scratch(learner.memo_size)
+        self.feedback = self.scratch(learner.feedback_size)
+        if best is not None:
+            self.best = self.constant(read_vector(best, learner.dim, "best"))
+            self.best_action = self.scratch(learner.action_size)
+            self.best_feedback = self.scratch(learner.feedback_size)
+        self.marks = self.hold_ints(np.append(marks, -1))
+        self.records = np.empty((len(marks), 3 + learner.action_size))
+        self.next_record = <double *>address(self.records)
+        self.stride = 1
+
+    def __enter__(self):
+        self.learner.acquire(IN_RUN)
+        return self
+
+    def __exit__(self, *error):
+        self.learner.status = IDLE
+
+    def advance(self, int64_t end):
+        """Play up to round `end`, or for one slice of time."""
+        if self.native == NULL:
+            self.play_slice(end)
+        else:
+            with nogil:
+                self.play_slice(end)
+
+    cdef int play_slice(self, int64_t end) except -1 nogil:
+        cdef double before, now = monotonic(), deadline = now + SLICE
+        while self.t < end and now < deadline:
+            self.play(min(end, self.t + self.stride))
+            before, now = now, monotonic()
+            if now - before < QUICK:
+                self.stride = min(2 * self.stride, LONGEST_STRIDE)
+            elif now - before > 100 * QUICK:
+                self.stride = 1
+        return 0
+
+    cdef int play(self, int64_t end) except -1 nogil:
+        cdef double loss
+        while self.t < end:
+            self.learner.propose(NULL, self.action, self.memo)
+            self.evaluate(self.action, self.feedback)
+            self.learner.observe(self.feedback, self.memo)
+            loss = self.feedback[0]
+            if isnan(loss):
+                self.failed += 1
+            else:
+                self.total_loss += loss
+                if self.best != NULL:
+                    self.compare(loss)
+            if self.t == self.marks[self.recorded]:
+                self.record(loss)
+            self.t += 1
+        return 0
+
+    cdef inline int evaluate(self, const double *action, double *feedback) except -1 nogil:
+        cdef Py_ssize_t i
+        if self.native == NULL:
+            with gil:
+                return self.call_python(action, feedback)
+        # A Numba callback that raises writes nothing, which must not look like a loss.
+        feedback[0] = NAN
+        for i in range(1, self.learner.feedback_size):
+            feedback[i] = NAN
+        self.native(self.t, action, self.learner.action_size, feedback, self.data)
+        return 0
+
+    cdef int call_python(self, const double *action, double *feedback) except -1:
+        cdef Py_ssize_t extra = self.learner.feedback_size - 1
+        answer = self.python_loss(self.t, copy_vector(action, self.learner.action_size))
+        if not extra:
+            feedback[0] = read_loss(answer)
+            return 0
+        if not isinstance(answer, (tuple, list)) or len(answer) != 2:
+            raise TypeError("this learner needs a loss function that returns (loss, gradient)")
+        feedback[0] = read_loss(answer[0])
+        if not isnan(feedback[0]):
+            gradient = read_vector(answer[1], extra, "gradient")
+            memcpy(feedback + 1, address(gradient), extra * sizeof(double))
+        return 0
+
+    cdef int compare(self, double loss) except -1 nogil:
+        self.learner.act(self.best, NULL, self.best_action)
+        self.evaluate(self.best_action, self.best_feedback)
+        if not isnan(self.best_feedback[0]):
+            self.regret += loss - self.best_feedback[0]
+        return 0
+
+    cdef void record(self, double loss) noexcept nogil:
+        cdef double *row = self.next_record
+        row[0], row[1], row[2] = loss, self.total_loss, self.regret
+        memcpy(row + 3, self.action, self.learner.action_size * sizeof(double))
+        self.next_record += 3 + self.learner.action_size
+        self.recorded += 1

@@ -1,0 +1,166 @@
+"""`run`: the Python around the compiled loop."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bcofast._checks import count
+from bcofast._native import native_addresses
+from bcofast.learners.base import Learner
+from bcofast.running._loop import Loop
+from bcofast.running.result import Result, Trace
+
+LOSS_SIGNATURE = "void (int64_t, const double *, int64_t, double *, void *)"
+TRACE_ROUNDS = 1_000
+#: The default trace holds at most this many numbers, and any trace at most the second.
+TRACE_NUMBERS, MAX_TRACE_NUMBERS = 1_000_000, 1_000_000_000
+#: Seconds before a run counts as long, and shows its bar.
+BAR_DELAY = 1.0
+
+
+def run(
+    learner: Learner,
+    loss: Any,
+    rounds: int,
+    *,
+    best: ArrayLike | None = None,
+    data: Any = None,
+    trace: int | Literal["full"] | None = None,
+    callback: Callable[[Result], object] | None = None,
+    callback_every: int | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Play `rounds` rounds in the compiled loop, exactly as `ask` and `tell` would.
+
+    After Ctrl-C, or an exception in the loss, the learner is usable and keeps what it learnt.
+
+    Parameters
+    ----------
+    learner : Learner
+    loss : callable
+        A Python ``loss(t, x)``, where t counts this run's rounds from 0. Or a native
+        ``void loss(int64_t t, const double *x, int64_t n, double *out, void *data)``, as a Numba
+        ``cfunc``, a ctypes or cffi function, or a ``scipy.LowLevelCallable``; that runs without
+        the GIL. For `OGD`, a Python loss returns (loss, gradient), and a native one writes the
+        gradient after the loss.
+    rounds : int
+    best : array_like, optional
+        A point to measure regret against. The loss is evaluated there too, in every round.
+    data : ndarray or ctypes pointer, optional
+        Passed to a native loss.
+    trace : int or "full", optional
+        The most rounds to record; by default 1,000, and fewer past 1,000 dimensions. They are
+        spread to suit both linear and logarithmic plots.
+    callback : callable, optional
+        Called with the `Result` so far. Returning true stops the run.
+    callback_every : int, optional
+        Rounds between calls; by default a thousandth of the run, from 1 to 100,000.
+    progress : bool, optional
+        Whether a run longer than a second shows a bar. By default it does on a terminal.
+    """
+    if not isinstance(learner, Learner):
+        raise TypeError(f"learner must be a learner, such as BGD, not {type(learner).__name__}")
+    rounds = count(rounds, "rounds", least=0)
+    native = native_addresses(loss, LOSS_SIGNATURE, data)
+    if native is None and not callable(loss):
+        raise TypeError(f"loss must be a function, not {type(loss).__name__}")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function, not {type(callback).__name__}")
+    if callback_every is None:
+        callback_every = min(max(1, rounds // 1_000), 100_000)
+    every = rounds if callback is None else count(callback_every, "callback_every")
+    marks = _trace_marks(rounds, trace, learner.domain.dim)
+    loop = Loop(learner, native or loss, best, marks)
+
+    def result() -> Result:
+        rows, compared = loop.records[: loop.recorded], best is not None
+        regrets = rows[:, 2] if compared else None
+        kept = Trace(marks[: len(rows)], rows[:, 3:], rows[:, 0], rows[:, 1], regrets)
+        regret = loop.regret if compared else None
+        return Result(learner.recommend(), loop.t, loop.failed, loop.total_loss, regret, kept)
+
+    with loop, _progress_bar(rounds, progress) as show, _interrupts(native is not None) as check:
+        while loop.t < rounds:
+            pause = min(rounds, (loop.t // every + 1) * every)
+            loop.advance(pause)
+            check()
+            show(loop.t)
+            if callback is not None and loop.t == pause and callback(result()):
+                break
+    if loop.t and loop.failed == loop.t:
+        warnings.warn("every loss was NaN, so nothing was learnt", RuntimeWarning, stacklevel=2)
+    return result()
+
+
+def _trace_marks(rounds: int, trace: int | str | None, dim: int) -> NDArray[np.int64]:
+    """The rounds to record: half of them evenly spaced, and half geometrically."""
+    if trace is None:
+        size = max(2, min(TRACE_ROUNDS, TRACE_NUMBERS // dim))
+    elif isinstance(trace, str):
+        if trace != "full":
+            raise ValueError(f'trace must be a number of rounds or "full", not {trace!r}')
+        size = rounds
+    else:
+        size = count(trace, "trace", least=0)
+    if min(size, rounds) * (dim + 4) > MAX_TRACE_NUMBERS:
+        raise ValueError(f"the trace would exceed {MAX_TRACE_NUMBERS:,} numbers; ask for less")
+    if size >= rounds:
+        return np.arange(rounds)
+    even = np.linspace(rounds, 0, size - size // 2, endpoint=False)
+    ends = np.concatenate([even, np.geomspace(1, rounds, size // 2)])
+    return np.array(np.unique(ends.round().astype(np.int64).clip(1, rounds)) - 1, np.int64)
+
+
+@contextmanager
+def _progress_bar(rounds: int, wanted: bool | None) -> Iterator[Callable[[int], None]]:
+    if wanted is None:
+        wanted = sys.stderr is not None and sys.stderr.isatty()
+    due, bar = time.monotonic() + BAR_DELAY, None
+
+    def show(done: int) -> None:
+        nonlocal bar
+        if bar is not None:
+            bar.update(done - bar.n)
+        elif wanted and time.monotonic() > due:
+            from tqdm import tqdm
+
+            bar = tqdm(total=rounds, initial=done, unit=" rounds", unit_scale=True, leave=False)
+            cleanup.callback(bar.close)
+
+    with ExitStack() as cleanup:
+        yield show
+
+
+@contextmanager
+def _interrupts(native: bool) -> Iterator[Callable[[], None]]:
+    """Yields a check for Ctrl-C that a native loss cannot swallow.
+
+    A ctypes or cffi callback into Python would print the KeyboardInterrupt and carry on.
+    """
+    pressed = False
+
+    def note(number: int, frame: FrameType | None) -> None:
+        nonlocal pressed
+        pressed = True
+
+    def check() -> None:
+        if pressed:
+            raise KeyboardInterrupt
+
+    with ExitStack() as cleanup:
+        in_main = threading.current_thread() is threading.main_thread()
+        if native and in_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            cleanup.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, note))
+        yield check
+    check()
