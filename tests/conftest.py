@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import settings
+
+from bcofast import _kernels
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=_kernels.levels())
+def level(request):
+    """Forces each instruction set that this machine has."""
+    before = _kernels.level()
+    _kernels.use_level(request.param)
+    yield request.param
+    _kernels.use_level(before)

@@ -1,0 +1,55 @@
+"""Finds every public learner, and drives any of them the same way."""
+
+import numpy as np
+
+import bcofast as bco
+
+KINDS = [
+    kind
+    for kind in map(vars(bco).get, bco.__all__)
+    if isinstance(kind, type) and issubclass(kind, bco.Learner) and kind is not bco.Learner
+]
+ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1}
+
+
+def build(kind, domain, rng=0):
+    # The compiled constructors have no signature to inspect, but their docs name the parameters.
+    wanted = {name: value for name, value in ARGUMENTS.items() if f"{name} : " in kind.__doc__}
+    return kind(domain, rng=rng, **wanted)
+
+
+def wants_gradient(learner):
+    return "gradient" in learner.tell.__doc__
+
+
+def ask(learner):
+    return learner.ask()
+
+
+def loss_at(x):
+    return 1 + np.sin(np.sum(x))
+
+
+def gradient_at(x):
+    return np.cos(np.sum(x)) * np.ones_like(x)
+
+
+def tell(learner, x, loss=None, **options):
+    if wants_gradient(learner):
+        options["gradient"] = gradient_at(x)
+    learner.tell(loss_at(x) if loss is None else loss, **options)
+
+
+def play(learner, rounds):
+    points = []
+    for _ in range(rounds):
+        points.append(ask(learner))
+        tell(learner, points[-1])
+    return np.array(points)
+
+
+def run(learner, rounds, loss=loss_at, **options):
+    def feedback(t, x):
+        return (loss(x), gradient_at(x)) if wants_gradient(learner) else loss(x)
+
+    return bco.run(learner, feedback, rounds, **options)

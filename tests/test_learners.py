@@ -1,0 +1,199 @@
+"""What the base class promises, checked for every learner."""
+
+import copy
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import learners
+import numpy as np
+import pytest
+import shapes
+from hypothesis import given
+from hypothesis import strategies as st
+from learners import ask, play, tell
+
+import bcofast as bco
+
+
+@pytest.fixture(params=learners.KINDS, ids=lambda kind: kind.__name__)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def learner(kind):
+    return learners.build(kind, shapes.build("triangle"))
+
+
+def assert_same_future(first, second):
+    np.testing.assert_array_equal(play(first, 30), play(second, 30))
+    np.testing.assert_array_equal(first.recommend(), second.recommend())
+
+
+@pytest.mark.parametrize("name", shapes.SETS)
+def test_run_plays_what_ask_and_tell_play(kind, name):
+    by_hand, in_loop = (learners.build(kind, shapes.build(name)) for _ in range(2))
+    np.testing.assert_array_equal(learners.run(in_loop, 150).trace.x, play(by_hand, 150))
+    assert in_loop.rounds == by_hand.rounds == 150
+    assert shapes.outside(name, in_loop.recommend()) < 1e-11
+
+
+@pytest.mark.parametrize("name", shapes.SETS)
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_continues_bit_for_bit_with_its_open_asks(kind, name, clone):
+    learner = learners.build(kind, shapes.build(name))
+    play(learner, 77)
+    waiting = [(ask(learner), learner.ticket) for _ in range(5)]
+    learner.cancel(waiting.pop(1)[1])
+    twin = clone(learner)
+    for x, ticket in reversed(waiting):
+        tell(learner, x, ticket=ticket)
+        tell(twin, x, ticket=ticket)
+    assert_same_future(learner, twin)
+
+
+@given(st.lists(st.none() | st.integers(0, 1000), max_size=200))
+def test_each_loss_goes_to_its_own_ask(script):
+    """In the open, with steps that reach no face, BGD's iterate is the sum of its steps."""
+    learner = bco.BGD(bco.Ball([0, 0], 1e3), horizon=9, loss_bound=9, delta=1, eta=0.01, rng=0)
+    waiting, y = [], np.zeros(2)
+    for step in script:
+        if step is None or not waiting:
+            waiting.append((learner.ask() - y, learner.ticket))
+        else:
+            u, ticket = waiting.pop(step % len(waiting))
+            if step % 5:
+                learner.tell(step % 7, ticket=ticket if waiting else None)
+                y -= 0.01 * (step % 7) * u
+            else:
+                learner.cancel(ticket)
+        assert learner.open_asks == len(waiting)
+    np.testing.assert_allclose(learner.recommend(), y, atol=1e-9)
+
+
+def test_tell_never_guesses(learner):
+    with pytest.raises(RuntimeError, match="no ask is open"):
+        tell(learner, learner.recommend())
+    assert learner.ticket is None
+    x, first = ask(learner), learner.ticket
+    ask(learner)
+    assert learner.ticket == first + 1
+    with pytest.raises(RuntimeError, match="2 asks are open"):
+        tell(learner, x)
+    tell(learner, x, ticket=np.int64(first))
+    with pytest.raises(ValueError, match="already told"):
+        tell(learner, x, ticket=first)
+    for unknown in (-1, 2, 10**30):
+        with pytest.raises(ValueError, match="unknown ticket"):
+            learner.cancel(unknown)
+    with pytest.raises(TypeError, match="a ticket is an int"):
+        learner.cancel(1.0)
+    tell(learner, x)
+    assert (learner.rounds, learner.open_asks) == (2, 0)
+
+
+def test_nan_is_counted_and_teaches_nothing(learner):
+    play(learner, 5)
+    x, twin = ask(learner), copy.deepcopy(learner)
+    tell(learner, x, np.nan)
+    twin.cancel(learner.ticket)
+    assert (learner.rounds, learner.failed) == (6, 1)
+    assert_same_future(learner, twin)
+
+
+@pytest.mark.parametrize(
+    ("loss", "error"), [(-np.inf, ValueError), ("1", TypeError), (np.ones(2), TypeError)]
+)
+def test_a_refused_loss_changes_nothing(learner, loss, error):
+    x, twin = ask(learner), copy.deepcopy(learner)
+    with pytest.raises(error, match="loss"):
+        tell(learner, x, loss)
+    tell(learner, x)
+    tell(twin, x)
+    assert_same_future(learner, twin)
+
+
+def test_a_failing_projection_changes_nothing():
+    broken = []
+
+    def project(y):
+        if broken:
+            raise OSError("no licence")
+        return shapes.onto_cube(y)
+
+    domain = bco.CustomSet(project, [3, 3], 1, 2)
+    learner, twin = (learners.build(bco.BGD, domain) for _ in range(2))
+    x = learner.ask()
+    broken.append(True)
+    with pytest.raises(OSError, match="no licence"):
+        tell(learner, x)
+    broken.clear()
+    tell(learner, x)
+    play(twin, 1)
+    assert_same_future(learner, twin)
+
+
+def test_the_papers_learners_refuse_infinity(learner):
+    x = ask(learner)
+    with pytest.raises(ValueError, match="infinite loss"):
+        tell(learner, x, np.inf)
+
+
+def test_open_asks_are_limited():
+    learner = learners.build(bco.BGD, bco.Box(0, 1))
+    for _ in range(1_000_000):
+        learner.ask()
+    with pytest.raises(RuntimeError, match="1,000,000 asks are open"):
+        learner.ask()
+    learner.tell(0.5, ticket=123_456)
+    learner.ask()
+    assert learner.ticket == 1_000_000
+
+
+@pytest.mark.parametrize("name", ["box", "custom"])
+def test_threads_get_their_own_tickets(kind, name):
+    learner, together = learners.build(kind, shapes.build(name)), threading.Barrier(4)
+
+    def work(_):
+        tickets = []
+        for _ in range(100):
+            x = ask(learner)
+            together.wait(10)
+            tickets.append(learner.ticket)
+            tell(learner, x, ticket=learner.ticket)
+        return tickets
+
+    with ThreadPoolExecutor(4) as pool:
+        tickets = np.ravel(list(pool.map(work, range(4))))
+    assert sorted(tickets) == list(range(400))
+    assert (learner.rounds, learner.open_asks) == (400, 0)
+
+
+def test_a_running_learner_cannot_be_changed(learner):
+    twin = copy.deepcopy(learner)
+
+    def meddle(x):
+        with pytest.raises(RuntimeError, match="busy in run"):
+            ask(learner)
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="busy in run"):
+            pool.submit(learners.run, learner, 1).result()
+        assert learner.domain.contains(learner.recommend())
+        return learners.loss_at(x)
+
+    learners.run(learner, 3, meddle)
+    play(twin, 3)
+    assert_same_future(learner, twin)
+
+
+def test_misuse_of_the_class_is_an_error_not_a_crash(kind):
+    with pytest.raises(RuntimeError, match="never initialised"):
+        kind.__new__(kind).recommend()
+    with pytest.raises(TypeError, match="domain must be a set"):
+        learners.build(kind, [(0, 1)])
+
+
+def test_no_global_random_state_is_touched(kind):
+    before = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    play(learners.build(kind, shapes.build("random"), rng=None), 5)
+    assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
