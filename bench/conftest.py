@@ -1,23 +1,28 @@
 """Times bcofast and a peer in alternation, and prints one table of the ratios."""
 
+import statistics
 import time
+from collections import defaultdict
 
 import pytest
 
 TURNS = 7
 ROWS = []
 NOTES = []
+FAMILIES = defaultdict(list)
 
 
 @pytest.fixture
 def race(benchmark):
-    """race(job, ours, peer_name, peer, per) returns how many times faster `ours` is.
+    """race(job, ours, peer_name, peer, per) adds a row to the table.
 
     Each function does `per` units of the same work; `peer_per` overrides that for a slow peer.
-    The best turn of each counts.
+    The best turn of each counts. Rows of one `family`, a name and a target, are averaged.
     """
 
-    def run(job, ours, peer_name, peer, per, *, peer_per=None, target=None, turns=TURNS):
+    def run(
+        job, ours, peer_name, peer, per, *, peer_per=None, target=None, family=None, turns=TURNS
+    ):
         peer_times = []
 
         def time_peer():
@@ -29,7 +34,8 @@ def race(benchmark):
         our_time, peer_time = benchmark.stats.stats.min / per, min(peer_times)
         benchmark.extra_info.update(peer=peer_name, speedup=peer_time / our_time)
         ROWS.append((job, our_time, peer_name, peer_time, target))
-        return peer_time / our_time
+        if family:
+            FAMILIES[family].append(peer_time / our_time)
 
     return run
 
@@ -54,5 +60,8 @@ def pytest_terminal_summary(terminalreporter):
         goal = "" if target is None else f"{target:.2g}x" + " MISSED" * (peer / ours < target)
         times = f"{duration(ours):>10}  {name:18}{duration(peer):>10}"
         write(f"{job:52}{times}{peer / ours:9.2f}x    {goal}")
+    for (name, target), ratios in FAMILIES.items():
+        mean = statistics.geometric_mean(ratios)
+        write(f"{name}: geometric mean {mean:.2f}x (target {target}x), worst {min(ratios):.2f}x")
     for line in NOTES:
         write(line)

@@ -1,5 +1,6 @@
 """What a user could write, or install, in place of bcofast."""
 
+import daqp
 import numba
 import numpy as np
 
@@ -38,3 +39,28 @@ def numpy_bgd(generator, lb, ub, loss, alpha, delta, eta, rounds):
         x = y + delta * u
         y = np.clip(y - eta * loss * u, low, high)
     return x
+
+
+class DaqpProjector:
+    """DAQP at its fastest correct settings: unit rows, equalities eliminated, warm-started."""
+
+    EQUALITY = 5
+
+    def __init__(self, A_ub, b_ub, A_eq, b_eq, lb, ub):
+        rows = np.vstack([A_eq, A_ub])
+        lengths = np.linalg.norm(rows, axis=1).clip(1e-300)
+        upper = np.r_[ub, np.r_[b_eq, b_ub] / lengths]
+        lower = np.r_[lb, np.r_[b_eq, np.full(len(b_ub), -np.inf)] / lengths]
+        self.kinds = np.repeat([0, self.EQUALITY, 0], [len(lb), len(b_eq), len(b_ub)]).astype("i")
+        self.model = daqp.Model()
+        self.model.settings = {"primal_tol": 1e-9, "eq_reduction": 1}
+        dim, unit_rows = len(lb), rows / lengths[:, None]
+        self.model.setup(np.eye(dim), np.zeros(dim), unit_rows, upper, lower, self.kinds.copy())
+
+    def project(self, y):
+        self.model.update(None, -y)
+        x, _, status, _ = self.model.solve()
+        if status < 1:
+            self.model.update(f=-y, sense=self.kinds.copy())
+            x = self.model.solve()[0]
+        return x

@@ -41,10 +41,10 @@ typedef struct {
     void (*step_in_cube)(double *w, double b, const float *u, double lo, double hi, ptrdiff_t n);
 
     /* matrix.inc */
-    void (*multiply)(double *out, const double *matrix, ptrdiff_t stride, ptrdiff_t rows,
-                     const double *x, ptrdiff_t n);
+    void (*multiply)(double *out, const double *matrix, ptrdiff_t stride, const int64_t *chosen,
+                     ptrdiff_t rows, const double *x, ptrdiff_t n);
     void (*add_rows)(double *y, double a, const double *weights, const double *matrix,
-                     ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t n);
+                     ptrdiff_t stride, const int64_t *chosen, ptrdiff_t rows, ptrdiff_t n);
     void (*multiply_panels)(double *out, const double *offset, const double *panels,
                             const int64_t *starts, ptrdiff_t n, const double *x, ptrdiff_t k);
     void (*solve_upper)(double *x, const double *matrix, ptrdiff_t stride, ptrdiff_t n);

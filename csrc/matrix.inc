@@ -1,8 +1,10 @@
 /* Dense row-major matrices. Rows go four at a time, to share the loads of the vector. */
 
-KERNEL void multiply4(double *restrict out, const double *matrix, ptrdiff_t stride,
+/* Row r of the matrix, or of those `chosen` from it. */
+#define ROW(r) (matrix + (chosen ? chosen[r] : (r)) * stride)
+
+KERNEL quad multiply4(const double *a, const double *b, const double *c, const double *d,
                       const double *x, ptrdiff_t n) {
-    const double *a = matrix, *b = a + stride, *c = b + stride, *d = c + stride;
     quad sa = spread(0), sb = sa, sc = sa, sd = sa;
     ptrdiff_t i = 0;
     for (; i + 4 <= n; i += 4) {
@@ -12,34 +14,38 @@ KERNEL void multiply4(double *restrict out, const double *matrix, ptrdiff_t stri
         sc = plus(sc, times(load(c + i), part));
         sd = plus(sd, times(load(d + i), part));
     }
-    double ta = fold(sa), tb = fold(sb), tc = fold(sc), td = fold(sd);
+    quad totals = fold_each(sa, sb, sc, sd);
     for (int left = n & 3; left > 0; left--, i++)
-        ta += a[i] * x[i], tb += b[i] * x[i], tc += c[i] * x[i], td += d[i] * x[i];
-    out[0] = ta, out[1] = tb, out[2] = tc, out[3] = td;
+        totals = plus(totals, times(gather(a[i], b[i], c[i], d[i]), spread(x[i])));
+    return totals;
 }
 
-/* out = matrix x */
-KERNEL void multiply(double *restrict out, const double *matrix, ptrdiff_t stride, ptrdiff_t rows,
-                     const double *x, ptrdiff_t n) {
+/* out = matrix x, for the first `rows` rows, or for the `chosen` ones unless that is NULL */
+KERNEL void multiply(double *restrict out, const double *matrix, ptrdiff_t stride,
+                     const int64_t *chosen, ptrdiff_t rows, const double *x, ptrdiff_t n) {
     ptrdiff_t r = 0;
-    for (; r + 4 <= rows; r += 4) multiply4(out + r, matrix + r * stride, stride, x, n);
-    for (; r < rows; r++) out[r] = dot(matrix + r * stride, x, n);
+    for (; r + 4 <= rows; r += 4)
+        store(out + r, multiply4(ROW(r), ROW(r + 1), ROW(r + 2), ROW(r + 3), x, n));
+    if (r + 1 == rows) {
+        out[r] = dot(ROW(r), x, n);
+    } else if (r < rows) {
+        quad totals = multiply4(ROW(r), ROW(r + 1), ROW(rows - 1), ROW(r), x, n);
+        out[r] = lane(totals, 0), out[r + 1] = lane(totals, 1), out[rows - 1] = lane(totals, 2);
+    }
 }
 
-/* y += a (weights . matrix) */
+/* y += a (weights . matrix), with the rows picked as in `multiply` */
 KERNEL void add_rows(double *restrict y, double a, const double *weights, const double *matrix,
-                     ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t n) {
+                     ptrdiff_t stride, const int64_t *chosen, ptrdiff_t rows, ptrdiff_t n) {
     ptrdiff_t r = 0;
     for (; r + 4 <= rows; r += 4) {
-        const double *m0 = matrix + r * stride, *m1 = m0 + stride;
-        const double *m2 = m1 + stride, *m3 = m2 + stride;
+        const double *m0 = ROW(r), *m1 = ROW(r + 1), *m2 = ROW(r + 2), *m3 = ROW(r + 3);
         double w0 = a * weights[r], w1 = a * weights[r + 1];
         double w2 = a * weights[r + 2], w3 = a * weights[r + 3];
-        if (w0 == 0 && w1 == 0 && w2 == 0 && w3 == 0) continue;
         for (ptrdiff_t i = 0; i < n; i++)
             y[i] += (w0 * m0[i] + w1 * m1[i]) + (w2 * m2[i] + w3 * m3[i]);
     }
-    for (; r < rows; r++) add_scaled(y, a * weights[r], matrix + r * stride, n);
+    for (; r < rows; r++) add_scaled(y, a * weights[r], ROW(r), n);
 }
 
 /* out = offset + M x for an n-by-k matrix M, packed as panels of BCO_PANEL rows so that their sums
@@ -71,14 +77,14 @@ KERNEL void solve_upper(double *restrict x, const double *matrix, ptrdiff_t stri
     for (; end >= 4; end -= 4) {
         const double *a = matrix + (end - 4) * (stride + 1);
         const double *b = a + stride, *c = b + stride, *d = c + stride;
-        double known[4], *y = x + end - 4;
-        multiply4(known, a + 4, stride, x + end, n - end);
+        double *y = x + end - 4;
+        quad left = minus(load(y), multiply4(a + 4, b + 4, c + 4, d + 4, x + end, n - end));
         /* Reciprocals keep the divisions off the chain of dependent steps. */
-        double y3 = (y[3] - known[3]) * (1 / d[3]);
-        double y2 = (y[2] - known[2] - c[3] * y3) * (1 / c[2]);
-        double y1 = (y[1] - known[1] - b[3] * y3 - b[2] * y2) * (1 / b[1]);
-        double y0 = (y[0] - known[0] - a[3] * y3 - a[2] * y2 - a[1] * y1) * (1 / a[0]);
-        y[0] = y0, y[1] = y1, y[2] = y2, y[3] = y3;
+        double y3 = lane(left, 3) * (1 / d[3]);
+        double y2 = (lane(left, 2) - c[3] * y3) * (1 / c[2]);
+        double y1 = (lane(left, 1) - b[3] * y3 - b[2] * y2) * (1 / b[1]);
+        double y0 = (lane(left, 0) - a[3] * y3 - a[2] * y2 - a[1] * y1) * (1 / a[0]);
+        store(y, gather(y0, y1, y2, y3));
     }
     for (; end > 0; end--) {
         const double *row = matrix + (end - 1) * (stride + 1);

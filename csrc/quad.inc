@@ -89,6 +89,23 @@ KERNEL double lane(quad q, int l) { return q.part[l / PACK][l % PACK]; }
 
 KERNEL double fold(quad q) { return (lane(q, 0) + lane(q, 2)) + (lane(q, 1) + lane(q, 3)); }
 
+KERNEL quad gather(double a, double b, double c, double d) {
+#if PACK == 4
+    return (quad){{{a, b, c, d}}};
+#else
+    return (quad){{{a, b}, {c, d}}};
+#endif
+}
+
+/* The sums of four quads at once, which takes fewer shuffles than one at a time. */
+KERNEL quad fold_each(quad a, quad b, quad c, quad d) {
+#define PICK(x, i, y, j) gather(lane(x, i), lane(y, i), lane(x, j), lane(y, j))
+    quad ab = plus(PICK(a, 0, b, 2), PICK(a, 1, b, 3));
+    quad cd = plus(PICK(c, 0, d, 2), PICK(c, 1, d, 3));
+    return plus(gather(lane(ab, 0), lane(ab, 1), lane(cd, 0), lane(cd, 1)),
+                gather(lane(ab, 2), lane(ab, 3), lane(cd, 2), lane(cd, 3)));
+}
+
 KERNEL double least_lane(quad q) {
     q = lesser(lesser(q, spread(lane(q, 1))), lesser(spread(lane(q, 2)), spread(lane(q, 3))));
     return lane(q, 0);

@@ -26,8 +26,8 @@ int main(void) {
             vec->inverse_norms(x, u, n, n);
             vec->probe_stretched(y, matrix, matrix + N, x, 0.3, u, n);
             vec->step_in_cube(y, 0.7, u, -1, 1, n);
-            vec->multiply(z, matrix, N, n, y, n);
-            vec->add_rows(z, 0.1, x, matrix, N, n, n);
+            vec->multiply(z, matrix, N, NULL, n, y, n);
+            vec->add_rows(z, 0.1, x, matrix, N, NULL, n, n);
             vec->solve_upper(z, matrix, N, n);
             vec->rotate(y, z, 0.6, 0.8, n);
             sums[0] = vec->sum(z, n), sums[1] = vec->dot(y, z, n);

@@ -45,12 +45,12 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
 
         void (*multiply)(
-            double *out, const double *matrix, Py_ssize_t stride, Py_ssize_t rows, const double *x,
-            Py_ssize_t n
+            double *out, const double *matrix, Py_ssize_t stride, const int64_t *chosen,
+            Py_ssize_t rows, const double *x, Py_ssize_t n
         ) noexcept nogil
         void (*add_rows)(
             double *y, double a, const double *weights, const double *matrix, Py_ssize_t stride,
-            Py_ssize_t rows, Py_ssize_t n
+            const int64_t *chosen, Py_ssize_t rows, Py_ssize_t n
         ) noexcept nogil
         void (*multiply_panels)(
             double *out, const double *offset, const double *panels, const int64_t *starts,
@@ -74,7 +74,8 @@ cdef extern from "short.h" nogil:
     enum:
         BCO_SHORT
 
-    void probe_stretched(double *out, const double *offset, const double *scale, const double *w, double b, const float *u, Py_ssize_t n)
+    void probe_stretched(double *out, const double *offset, const double *scale,
+                         const double *w, double b, const float *u, Py_ssize_t n)
     void step_in_box(double *w, double b, const float *u, const double *lo, const double *hi,
                      Py_ssize_t n)
 

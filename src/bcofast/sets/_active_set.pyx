@@ -9,7 +9,7 @@ conditions have been checked against the original rows.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -26,7 +26,6 @@ cdef double NOISE = 2.0**-48
 cdef double VERIFIED = 32 * NOISE  # the error allowed in the optimality conditions
 cdef double DEPENDENT = 16 * NOISE  # a normal this close to the tight ones' span is in it
 cdef double PIVOT = 1e-11  # a smaller share of a dependent normal is taken for zero
-cdef double EXCUSABLE = 1e-10  # the most that rounding may break an implied constraint by
 cdef double FAR_SHARE = 1e-9  # of a far query's length, counted in the answer's
 cdef double FINEST_SHARE = 1e-10  # of the smallest limit in the data; caps the tolerance
 
@@ -50,6 +49,7 @@ cdef struct Constraint:
     Py_ssize_t index  # a row, or rows.count plus a variable; -1 for none
     double side
     double excess
+    double distance  # from x to where the constraint holds
 
 
 @cython.final
@@ -66,7 +66,7 @@ cdef class ActiveSetProjector(Projector):
     cdef double *row_rates  # how fast each multiplier falls as the new one rises
     cdef double *bound_rates
     cdef double *work
-    # A constraint is ignored while its entry equals `epoch`, which advances as the face changes.
+    # A constraint is ignored while its entry equals `epoch`, which advances as x moves.
     cdef int64_t *excused
     cdef int64_t epoch
     cdef readonly int64_t steps, repairs
@@ -77,9 +77,9 @@ cdef class ActiveSetProjector(Projector):
         Projector.__init__(self, self.rows.dim)
         self.keep_part("rows", self.rows)
         self.keep_part("face", self.face)
-        self.x = self.keep_doubles("x", self.dim)
+        self.x = self.keep_doubles("x", self.rows.stride)
         self.row_rates, self.bound_rates = self.scratch(self.dim + 1), self.scratch(self.dim)
-        self.work = self.scratch(self.face.q_stride)
+        self.work = self.scratch(self.rows.stride)
         self.excused = self.keep_ints(None, self.rows.count + self.dim)
         limits = abs(np.r_[constraints.low, constraints.high, constraints.lb, constraints.ub])
         self.blur = blur
@@ -107,7 +107,7 @@ cdef class ActiveSetProjector(Projector):
             if attempt:
                 self.looseness *= 3
         if outcome == INCONSISTENT:
-            raise InconsistentError("the polytope's constraints contradict each other numerically")
+            raise InconsistentError("the projection failed: the rows are too ill-conditioned")
         raise ArithmeticError("the projection could not be verified: the rows are ill-conditioned")
 
     cdef Outcome solve(self) except INTERRUPTED nogil:
@@ -147,7 +147,7 @@ cdef class ActiveSetProjector(Projector):
             if not wrong:
                 return error <= VERIFIED * self.multiplier_scale()
             # Past this share, undoing the old face costs more than building a new one.
-            if wrong > 2 and 5 * wrong > self.face.size + self.face.fixed_count:
+            if wrong > 2 and 2 * wrong > self.face.size + self.face.fixed_count:
                 break
             for i in range(self.face.size - 1, -1, -1):
                 if self.face.row_sides[i] * self.face.row_multipliers[i] < least:
@@ -180,9 +180,9 @@ cdef class ActiveSetProjector(Projector):
         cdef double *multipliers = self.face.row_multipliers
         for i in range(self.dim):
             gap[i] = (self.y[i] - self.x[i]) * self.face.is_free[i]
-        vec.multiply(multipliers, self.face.Q, n, k, gap, n)
+        vec.multiply(multipliers, self.face.Q, n, NULL, k, gap, n)
         if k + self.face.fixed_count < self.dim:
-            vec.add_rows(gap, -1, multipliers, self.face.Q, n, k, n)
+            vec.add_rows(gap, -1, multipliers, self.face.Q, n, NULL, k, n)
             vec.add_scaled(self.x, 1, gap, self.dim)
         self.face.solve(multipliers)
 
@@ -201,30 +201,26 @@ cdef class ActiveSetProjector(Projector):
         for refinement in range(4):
             self.measure()
             worst = 0
+            self.rows.evaluate(residuals, self.face.tight, k, self.x)
             for i in range(k):
                 row = self.face.tight[i]
                 limit = self.rows.low[row] if self.face.row_sides[i] < 0 else self.rows.high[row]
-                residuals[i] = self.rows.value(row, self.x) - limit
+                residuals[i] -= limit
                 worst = max(fabs(residuals[i]), worst)
             if worst <= NOISE / 8 * self.scale or (refinement and worst <= NOISE * self.scale):
                 break
+            self.epoch += 1
             self.face.solve_transposed(residuals)
-            vec.add_rows(self.x, -1, residuals, self.face.Q, self.face.q_stride, k, self.dim)
+            vec.add_rows(self.x, -1, residuals, self.face.Q, self.face.q_stride, NULL, k, self.dim)
             self.face.solve(residuals)
             vec.add_scaled(self.face.row_multipliers, 1, residuals, k)
         return worst <= NOISE * self.scale
-
-    cdef void subtract_tight_rows(self, double *vector, const double *weights) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.face.size):
-            if weights[i] != 0:
-                self.rows.add_to(vector, -weights[i], self.face.tight[i])
 
     cdef double find_bound_multipliers(self) noexcept nogil:
         """They take up what the rows leave of y - x. Returns the length of what is still left."""
         cdef Py_ssize_t i
         vec.combine(self.work, 1, self.y, -1, self.x, self.dim)
-        self.subtract_tight_rows(self.work, self.face.row_multipliers)
+        self.rows.subtract(self.work, self.face.row_multipliers, self.face.tight, self.face.size)
         for i in range(self.face.fixed_count):
             self.face.bound_multipliers[i] = self.work[self.face.fixed[i]]
             self.work[self.face.fixed[i]] = 0
@@ -249,10 +245,10 @@ cdef class ActiveSetProjector(Projector):
 
     cdef Constraint most_broken(self) noexcept nogil:
         """Rows that were broken before are tried first, as a search of all rows costs most."""
-        cdef double tolerance = min(NOISE * self.scale, self.finest * self.looseness**4)
-        cdef Constraint worst = Constraint(-1, 0, tolerance)
+        cdef double tolerance = min(NOISE * self.scale, self.finest if self.looseness == 1 else INFINITY)
+        cdef Constraint worst = Constraint(-1, 0, 0, tolerance)
         cdef double *x = self.x
-        cdef double excess
+        cdef double excess, side
         cdef Py_ssize_t i, count = self.rows.count
         if self.rows.broken_count:
             self.rows.recheck_broken(x, self.face.is_tight)
@@ -263,27 +259,29 @@ cdef class ActiveSetProjector(Projector):
         if self.rows.has_bounds:
             for i in range(self.dim):
                 excess = max(x[i] - self.rows.ub[i], self.rows.lb[i] - x[i])
-                if excess > worst.excess and self.excused[count + i] != self.epoch:
-                    worst = Constraint(count + i, 1 if x[i] > self.rows.ub[i] else -1, excess)
-        if worst.index < 0:
-            worst.excess = 0
+                if excess > worst.distance and self.excused[count + i] != self.epoch:
+                    side = 1 if x[i] > self.rows.ub[i] else -1
+                    worst = Constraint(count + i, side, excess, excess)
         return worst
 
     cdef void pick_row(self, Constraint *worst) noexcept nogil:
         cdef Py_ssize_t i, row
-        cdef double value, excess
+        cdef double value, excess, distance, side
         for i in range(self.rows.broken_count):
-            row = self.rows.broken[i]
-            value = self.rows.values[row]
+            row, value = self.rows.broken[i], self.rows.values[i]
             excess = max(value - self.rows.high[row], self.rows.low[row] - value)
-            if excess > worst.excess and self.excused[row] != self.epoch and (
-                excess > NOISE * self.scale or excess > NOISE * self.rows.magnitude(row, self.x)
+            distance = excess * self.rows.inverse_lengths[row]
+            if distance > worst.distance and self.excused[row] != self.epoch and (
+                excess > NOISE * self.scale
+                or excess > NOISE * (self.rows.magnitude(row, self.x) + self.blur)
             ):
-                worst[0] = Constraint(row, 1 if value > self.rows.high[row] else -1, excess)
+                side = 1 if value > self.rows.high[row] else -1
+                worst[0] = Constraint(row, side, excess, distance)
 
     cdef double find_rates(self, Constraint new) noexcept nogil:
         """Write the new normal in terms of the tight ones. Returns the size of those weights."""
         cdef Py_ssize_t i, k = self.face.size, fixed = self.face.fixed_count
+        cdef const double *normal
         cdef bint is_row = new.index < self.rows.count
         if is_row:
             self.face.split_row(new.index)
@@ -292,10 +290,12 @@ cdef class ActiveSetProjector(Projector):
         vec.combine(self.row_rates, new.side, self.face.along, 0, self.face.along, k)
         self.face.solve(self.row_rates)
         if fixed:
-            memset(self.work, 0, self.dim * sizeof(double))
             if is_row:
-                self.rows.add_to(self.work, new.side, new.index)
-            self.subtract_tight_rows(self.work, self.row_rates)
+                normal = self.rows.dense + new.index * self.rows.stride
+                vec.combine(self.work, new.side, normal, 0, normal, self.rows.stride)
+            else:
+                memset(self.work, 0, self.dim * sizeof(double))
+            self.rows.subtract(self.work, self.row_rates, self.face.tight, k)
             for i in range(fixed):
                 self.bound_rates[i] = self.work[self.face.fixed[i]]
         return 1 + sqrt(vec.dot(self.row_rates, self.row_rates, k))
@@ -309,7 +309,7 @@ cdef class ActiveSetProjector(Projector):
             self.steps += 1
             weight = self.find_rates(new)
             length = self.face.across_length
-            dependent = length <= DEPENDENT * weight
+            dependent = length <= DEPENDENT * weight * self.face.free_length
             rise = 1e300 if dependent else new.excess / (length * length)
             pivot = PIVOT * weight if dependent else 0
             row = first_to_vanish(self.face.row_multipliers, self.face.row_sides, self.row_rates,
@@ -341,8 +341,8 @@ cdef class ActiveSetProjector(Projector):
 
     cdef bint is_rounding(self, double excess, double weight, bint last_resort) noexcept nogil:
         """Whether the tight rows' own rounding explains an implied constraint's excess."""
-        cdef double explained = (DEPENDENT if last_resort else NOISE) * weight
-        return excess <= self.scale * min(explained, EXCUSABLE if last_resort else VERIFIED)
+        cdef double explained = 4 * VERIFIED if last_resort else min(NOISE * weight, VERIFIED)
+        return excess <= explained * self.scale
 
     cdef void make_tight(self, Constraint new, double multiplier) noexcept nogil:
         cdef Py_ssize_t axis = new.index - self.rows.count

@@ -17,6 +17,10 @@ MAX_ENTRIES = 100_000_000
 
 #: Two numbers this close, relative to their size, differ only by how they were scaled.
 SAME = 8 * np.finfo(float).eps
+#: Limits that cross by this share were meant to meet, and lost digits on the way.
+CROSSING = 2.0**-42
+#: A term this many bits below the others in its row says nothing of its variable's size.
+RESIDUE_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Constraints:
     high: Floats
     lb: Floats
     ub: Floats
+
+    @cached_property
+    def padded_rows(self) -> Floats:
+        """The rows at a length that the solver's vector kernels cover without a remainder."""
+        spare = -self.rows.shape[1] % 4
+        return np.pad(self.rows, ((0, 0), (0, spare))) if spare else self.rows
+
+    @cached_property
+    def inverse_lengths(self) -> Floats:
+        return 1 / _row_norms(self.rows)
 
     def equalities(self) -> tuple[Floats, Floats]:
         """(E, e) with E x = e, fixed variables included."""
@@ -52,29 +66,33 @@ class Constraints:
     @cached_property
     def units(self) -> Floats:
         """A power of two for each variable, near the size that the data suggest for it."""
-        present = abs(self.rows) > SAME
+        present = self.rows != 0
         logs = np.log2(abs(self.rows), where=present, out=np.zeros_like(self.rows))
-        row_sums, column_sums, pattern = logs.sum(axis=1), logs.sum(axis=0), present.astype(float)
-        side, has_side = _log_extent(self.low, self.high)
-        bound, has_bound = _log_extent(self.lb, self.ub)
-        # Least squares on log|entry| ≈ row size - log(unit), by alternating means.
+        side, has_side = _log_extent(self.low, self.high, 1)
+        bound, has_bound = _log_extent(self.lb, self.ub, 2.0**-RESIDUE_BITS)
         unit = bound
-        for _ in range(8):
-            size = (row_sums + pattern @ unit + side) / np.maximum(pattern.sum(1) + has_side, 1)
-            unit = (size @ pattern - column_sums + bound) / np.maximum(
-                pattern.sum(0) + has_bound, 1
-            )
+        for _ in range(2):
+            # Least squares on log|entry| ≈ log(row's size) - log(unit), by alternating means.
+            pattern = present.astype(float)
+            row_sums, column_sums = (logs.sum(axis, where=present) for axis in (1, 0))
+            per_row = np.maximum(pattern.sum(axis=1) + has_side, 1)
+            per_column = np.maximum(pattern.sum(axis=0) + has_bound, 1)
+            for _ in range(12):
+                size = (row_sums + pattern @ unit + side) / per_row
+                unit = (size @ pattern - column_sums + bound) / per_column
+            # Entries far below the fit are rounding residue, and would drag it.
+            present &= logs + unit > size[:, None] - RESIDUE_BITS
+            has_side &= side > size - RESIDUE_BITS
+            side = side * has_side
         # A variable is never larger than its own range.
         unit = np.where(np.isfinite(self.ub - self.lb) & has_bound, np.minimum(unit, bound), unit)
         return np.exp2(np.round(unit))
 
-    def scaled(self, center: Floats, factor: float) -> Constraints:
-        """The constraints on center + factor * (x - center)."""
-        moved = (1 - factor) * center
-        values = self.rows @ moved
-        low, high = values + factor * self.low, values + factor * self.high
-        fixed = self.lb == self.ub
-        lb, ub = (np.where(fixed, end, moved + factor * end) for end in (self.lb, self.ub))
+    def moved(self, center: Floats, factor: float, to: Floats) -> Constraints:
+        """The constraints on to + factor * (x - center)."""
+        before, after = self.rows @ center, self.rows @ to
+        low, high = (after + factor * (side - before) for side in (self.low, self.high))
+        lb, ub = (to + factor * (end - center) for end in (self.lb, self.ub))
         return Constraints(self.rows, low, high, lb, ub)
 
     def in_units(self) -> Constraints:
@@ -87,10 +105,11 @@ class Constraints:
         )
 
 
-def _log_extent(low: Floats, high: Floats) -> tuple[Floats, Any]:
-    """log2 of each range's width or, lacking one, of its finite end; and where that exists."""
-    end = np.where(np.isfinite(high), abs(high), np.where(np.isfinite(low), abs(low), 0))
-    extent = np.where(np.isfinite(high - low) & (low < high), high - low, end)
+def _log_extent(low: Floats, high: Floats, least_share: float) -> tuple[Floats, Any]:
+    """log2 of each range's width, but at least that share of its ends; and where it is not zero."""
+    ends = np.where(np.isfinite([low, high]), np.abs([low, high]), 0).max(axis=0)
+    has_width = np.isfinite(high - low) & (low < high)
+    extent = np.where(has_width, np.maximum(high - low, least_share * ends), ends)
     return np.log2(np.where(extent > 0, extent, 1)), extent > 0
 
 
@@ -230,8 +249,8 @@ def clean(rows: Floats, low: Floats, high: Floats, lb: Floats, ub: Floats) -> Co
 
 def _close_gaps(low: Floats, high: Floats, complaint: str) -> tuple[Floats, Floats]:
     """Make an equality of each range whose ends differ only by rounding."""
-    closed = abs(high - low) <= SAME * np.minimum(abs(low), abs(high))
-    closed &= np.isfinite(high)
+    size = np.minimum(abs(low), abs(high))
+    closed = (high - low <= SAME * size) & (low - high <= CROSSING * size) & np.isfinite(high)
     crossed = (low > high) & ~closed
     if crossed.any():
         i = crossed.argmax()

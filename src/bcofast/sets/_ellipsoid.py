@@ -111,7 +111,7 @@ def _find_center(rows: Floats, slack: Floats) -> _Barrier:
     barrier = _Barrier(rows, slack)
     for step in range(MAX_STEPS):
         if step == PATIENCE:
-            direction, left = open_cone(rows, np.zeros((0, dim)))
+            direction, left = open_cone(rows)
             if left.any():
                 raise UnboundedError(direction)
         barrier.whiten()

@@ -34,7 +34,7 @@ cdef class Face(Stateful):
     # What `split` found: a normal is `along` @ Q + `across` on the free variables.
     cdef double *along
     cdef double *across
-    cdef double across_length
+    cdef double across_length, free_length
     cdef double *spare
 
     cdef void clear(self) noexcept nogil

@@ -5,13 +5,9 @@ from libc.math cimport sqrt
 from libc.string cimport memmove, memset
 
 # Gram-Schmidt is repeated when it leaves less than this share of a squared length.
-cdef double CANCELLATION = 0.05
+cdef double CANCELLATION = 0.01
 # `refactor` drops a row that is this close to the span of the others.
 cdef double DEPENDENT = 1e-14
-
-
-cdef inline Py_ssize_t padded(Py_ssize_t n) noexcept:
-    return (n + 3) // 4 * 4
 
 
 @cython.final
@@ -19,7 +15,7 @@ cdef class Face(Stateful):
     def __init__(self, Rows rows not None):
         cdef Py_ssize_t dim = rows.dim, capacity = min(rows.dim, rows.count) + 1
         self.rows, self.dim = rows, dim
-        self.q_stride, self.r_stride = padded(dim), padded(capacity)
+        self.q_stride, self.r_stride = rows.stride, capacity
         self.Q = self.keep_doubles("Q", capacity * self.q_stride)
         self.R = self.keep_doubles("R", capacity * self.r_stride)
         self.keep_int("size", &self.size)
@@ -45,12 +41,12 @@ cdef class Face(Stateful):
         self.size = self.fixed_count = 0
 
     cdef void split_row(self, Py_ssize_t row) noexcept nogil:
-        cdef double *normal = self.rows.dense + row * self.dim
+        cdef double *normal = self.rows.dense + row * self.rows.stride
         cdef double *across = self.across
         cdef Py_ssize_t i
         for i in range(self.dim):
             across[i] = normal[i] * self.is_free[i]
-        vec.multiply(self.along, self.Q, self.q_stride, self.size, across, self.q_stride)
+        vec.multiply(self.along, self.Q, self.q_stride, NULL, self.size, across, self.q_stride)
         self.orthogonalise(vec.dot(across, across, self.q_stride))
 
     cdef void split_axis(self, Py_ssize_t axis) noexcept nogil:
@@ -63,14 +59,15 @@ cdef class Face(Stateful):
 
     cdef void orthogonalise(self, double squared_length) noexcept nogil:
         cdef Py_ssize_t n = self.q_stride
+        self.free_length = sqrt(squared_length)
         if self.size + self.fixed_count == self.dim:  # at a vertex nothing is left across
             self.across_length = 0
             return
-        vec.add_rows(self.across, -1, self.along, self.Q, n, self.size, n)
+        vec.add_rows(self.across, -1, self.along, self.Q, n, NULL, self.size, n)
         cdef double left = vec.dot(self.across, self.across, n)
         if left < CANCELLATION * squared_length:
-            vec.multiply(self.spare, self.Q, n, self.size, self.across, n)
-            vec.add_rows(self.across, -1, self.spare, self.Q, n, self.size, n)
+            vec.multiply(self.spare, self.Q, n, NULL, self.size, self.across, n)
+            vec.add_rows(self.across, -1, self.spare, self.Q, n, NULL, self.size, n)
             vec.add_scaled(self.along, 1, self.spare, self.size)
             left = vec.dot(self.across, self.across, n)
         self.across_length = sqrt(left)
@@ -144,7 +141,7 @@ cdef class Face(Stateful):
         memset(extra, 0, n * sizeof(double))
         extra[axis] = 1
         for j in range(k):
-            column[j] = self.rows.dense[self.tight[j] * self.dim + axis]
+            column[j] = self.rows.dense[self.tight[j] * self.rows.stride + axis]
         for j in range(k):
             if column[j] != 0:
                 diagonal = self.R + j * self.r_stride + j
@@ -166,7 +163,7 @@ cdef class Face(Stateful):
             row = self.tight[i]
             self.is_tight[row] = 0
             self.split_row(row)
-            if self.across_length > DEPENDENT:
+            if self.across_length > DEPENDENT * self.free_length:
                 self.add_row(row, self.row_sides[i], 0)
 
     cdef void solve_transposed(self, double *values) noexcept nogil:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +25,7 @@ class Geometry:
     inverse: Floats
     rows: Floats
     ratio: float
-    reach: Floats  # no variable is farther than this from the centre
+    outer_radius: float
 
     @property
     def affine_dim(self) -> int:
@@ -40,7 +40,7 @@ class Geometry:
 
     @cached_property
     def stretch(self) -> float:
-        return float(np.linalg.norm(self.axes, 2)) if self.affine_dim else 0.0
+        return float(np.linalg.norm(self.axes, 2))
 
     @property
     def inner_radius(self) -> float:
@@ -49,20 +49,26 @@ class Geometry:
         normals = self.rows @ (self.inverse @ self.basis)
         return float((1 - SAFETY) / np.linalg.norm(normals, axis=1).max())
 
-    @property
-    def outer_radius(self) -> float:
-        """The better of what the ellipsoid and a bounding box show."""
-        reach = np.minimum(self.reach, self.ratio * np.linalg.norm(self.axes, axis=1))
-        return (1 + SAFETY) * min(self.ratio * self.stretch, float(np.linalg.norm(reach)))
-
     def scaled(self, factor: float) -> Geometry:
-        axes, inverse, reach = self.axes * factor, self.inverse / factor, self.reach * factor
-        return Geometry(self.center, axes, inverse, self.rows, self.ratio, reach)
+        axes, inverse, radius = (
+            self.axes * factor,
+            self.inverse / factor,
+            self.outer_radius * factor,
+        )
+        return replace(self, axes=axes, inverse=inverse, outer_radius=radius)
+
+    def centered(self) -> Geometry:
+        """The geometry about the origin; a flat one, in the coordinates of `basis`."""
+        origin = frozen(np.zeros(self.affine_dim))
+        if self.affine_dim == len(self.center):
+            return replace(self, center=origin)
+        axes, inverse = self.basis.T @ self.axes, self.inverse @ self.basis
+        return replace(self, center=origin, axes=axes, inverse=inverse)
 
     def rounded(self) -> Geometry:
         """The geometry of {z}."""
         origin, identity = frozen(np.zeros(self.affine_dim)), np.eye(self.affine_dim)
-        return Geometry(origin, identity, identity, self.rows, self.ratio, origin + self.ratio)
+        return Geometry(origin, identity, identity, self.rows, self.ratio, self.ratio)
 
 
 def analyse(constraints: Constraints) -> Geometry:
@@ -75,7 +81,7 @@ def analyse(constraints: Constraints) -> Geometry:
         basis = interior.basis
         if not basis.shape[1]:
             point = frozen(units * interior.point)
-            return Geometry(point, basis, basis.T, np.zeros((0, 0)), 0.0, np.zeros_like(point))
+            return Geometry(point, basis, basis.T, np.zeros((0, 0)), 0.0, 0.0)
         try:
             ellipsoid = inscribe(interior.rows, interior.slack)
         except UnboundedError as error:
@@ -89,14 +95,16 @@ def analyse(constraints: Constraints) -> Geometry:
     # Checked against every facet: the nearest one is at distance 1 exactly.
     longest = np.linalg.norm(rows, axis=1).max()
     axes, center = ellipsoid.axes / longest, frozen(units * center)
-    return Geometry(
-        center=center,
-        axes=units[:, None] * (basis @ axes),
-        inverse=np.linalg.solve(axes, basis.T) / units,
-        rows=rows / longest,
-        ratio=ellipsoid.ratio * longest,
-        reach=np.maximum(center - constraints.lb, constraints.ub - center),
-    )
+    inverse, ratio = np.linalg.solve(axes, basis.T) / units, ellipsoid.ratio * longest
+    reach = np.maximum(center - constraints.lb, constraints.ub - center)
+    if np.isfinite(reach).all():  # a polytope that nearly fills its box is as round as a cube
+        corner = np.sqrt(np.count_nonzero(reach)) * np.linalg.norm(inverse * reach, 2)
+        ratio = min(ratio, (1 + SAFETY) * corner)
+    axes = units[:, None] * (basis @ axes)
+    # The better of what the ellipsoid and a bounding box show.
+    reach = np.minimum(reach, ratio * np.linalg.norm(axes, axis=1))
+    radius = (1 + SAFETY) * min(ratio * np.linalg.norm(axes, 2), np.linalg.norm(reach))
+    return Geometry(center, axes, inverse, rows / longest, float(ratio), float(radius))
 
 
 def _unbounded_message(direction: Floats) -> str:

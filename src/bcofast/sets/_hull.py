@@ -43,29 +43,29 @@ def solve_equalities(rows: Floats, sides: Floats) -> tuple[Floats, Floats]:
     return point, basis
 
 
-def open_cone(rows: Floats, equalities: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """A direction v with rows @ v ≤ 0 and equalities @ v = 0 that leaves as many rows as can be.
-
-    Also returns which rows it leaves, each at a rate of 1 or more.
-    """
-    count, dim = rows.shape
-    if not count:
-        return np.zeros(dim), np.zeros(0, bool)
+def open_cone(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """A direction v with rows @ v ≤ 0 that leaves as many rows as can be, and which it leaves."""
+    # In orthonormal coordinates a narrow wedge opens wide enough for HiGHS to see.
+    left, values, right = np.linalg.svd(rows, full_matrices=False)
+    rank = np.count_nonzero(values > DEPENDENT)
+    cone, back = left[:, :rank], right[:rank].T / values[:rank]
+    if rank in (0, len(rows)):  # independent rows can all be left at once
+        return -back @ cone.sum(axis=0), np.full(len(rows), rank > 0)
+    if values[rank - 1] > 1e-3:
+        cone, back = rows, np.eye(rows.shape[1])  # no need, and the rows may be sparse
     from scipy import optimize, sparse
 
     # Maximise the sum of rates t in [0, 1]. In a cone each ends at 0 or at 1.
-    cone = sparse.hstack([sparse.csr_array(rows), sparse.eye_array(count)])
+    count, dim = cone.shape
     found = optimize.linprog(
         np.r_[np.zeros(dim), -np.ones(count)],
-        A_ub=cone,  # type: ignore[call-overload, unused-ignore]
+        A_ub=sparse.hstack([sparse.csr_array(cone), sparse.eye_array(count)]),  # type: ignore
         b_ub=np.zeros(count),
-        A_eq=np.pad(equalities, ((0, 0), (0, count))),
-        b_eq=np.zeros(len(equalities)),
         bounds=[(None, None)] * dim + [(0, 1)] * count,
     )
     if found.x is None:
         raise ArithmeticError(f"HiGHS could not analyse the polytope: {found.message}")
-    return found.x[:dim], found.x[dim:] > 0.5
+    return back @ found.x[:dim], found.x[dim:] > 0.5
 
 
 @dataclass(frozen=True)
@@ -88,22 +88,26 @@ def find_interior(constraints: Constraints, near: Floats) -> Interior:
     rows, limits = constraints.inequalities()
     equalities, sides = constraints.equalities()
     slack = limits - rows @ point
-    tight = np.flatnonzero(slack <= FLAT * (abs(rows) @ abs(point) + abs(point).max() / 4))
-    inward, left = open_cone(rows[tight], equalities)
-
-    hidden = tight[~left]
-    equalities, sides = np.vstack([equalities, rows[hidden]]), np.r_[sides, limits[hidden]]
-    origin, basis = solve_equalities(equalities, sides)
-    point = np.where(basis.any(axis=1), point, origin).clip(constraints.lb, constraints.ub)
+    tight = slack <= FLAT * (abs(rows) @ abs(point) + abs(point).max() / 4)
     slack[tight] = 0
-    if len(equalities):
-        rows = rows @ basis
-        varies = np.linalg.norm(rows, axis=1) > DEPENDENT
-        varies[hidden] = False
-        rows, slack = rows[varies], slack[varies]
-    inward = inward @ basis
-    rates = rows @ inward
+    while True:
+        origin, basis = solve_equalities(equalities, sides)
+        local = rows @ basis if len(equalities) else rows
+        varies = np.linalg.norm(local, axis=1) > DEPENDENT
+        rows, local, limits = rows[varies], local[varies], limits[varies]
+        slack, tight = slack[varies], tight[varies]
+        inward, left = open_cone(local[tight])
+        hidden = np.flatnonzero(tight)[~left]
+        if not len(hidden):
+            break
+        equalities, sides = np.vstack([equalities, rows[hidden]]), np.r_[sides, limits[hidden]]
+        rows[hidden] = 0
+
+    # Variables that the hull fixes take their exact values.
+    exact = ~basis.any(axis=1) & (abs(origin - point) <= FLAT * abs(point).max())
+    point = np.where(exact, origin, point).clip(constraints.lb, constraints.ub)
+    rates = local @ inward
     step = (slack[rates > 0] / rates[rates > 0]).min(initial=2) / 2
     if not np.all(slack - step * rates > 0):
         raise ArithmeticError("the polytope is too ill-conditioned to find a point inside it")
-    return Interior(point + basis @ (step * inward), basis, rows, slack - step * rates)
+    return Interior(point + basis @ (step * inward), basis, local, slack - step * rates)

@@ -13,7 +13,8 @@ cdef class AffineMap(Stateful):
     cdef tuple arguments
 
     cdef void apply(self, const double *z, double *x) noexcept nogil
-    # The z whose image is x; the nearest one, if M preserves angles. `work` has room for dim values.
+    # The z whose image is x; the nearest one, if M preserves angles.
+    # `work` has room for dim values.
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil
 
     cdef inline void probe(self, const double *w, double b, const float *u, double *x,

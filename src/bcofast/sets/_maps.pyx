@@ -130,4 +130,4 @@ cdef class DenseMap(AffineMap):
 
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil:
         vec.combine(work, 1, x, -1, self.center, self.dim)
-        vec.multiply(z, self.inverse, self.dim, self.local_dim, work, self.dim)
+        vec.multiply(z, self.inverse, self.dim, NULL, self.local_dim, work, self.dim)

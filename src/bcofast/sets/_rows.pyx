@@ -18,9 +18,11 @@ cdef class Rows(Stateful):
     def __init__(self, constraints):
         matrix = constraints.rows
         self.count, self.dim = matrix.shape
-        self.dense = self.hold(matrix)
+        self.stride = constraints.padded_rows.shape[1]
+        self.dense = self.hold(constraints.padded_rows)
         self.low, self.high = self.hold(constraints.low), self.hold(constraints.high)
         self.lb, self.ub = self.constant(constraints.lb), self.constant(constraints.ub)
+        self.inverse_lengths = self.hold(constraints.inverse_lengths)
         self.has_bounds = np.isfinite([constraints.lb, constraints.ub]).any()
         if SPARSE_COST * np.count_nonzero(matrix) < matrix.size:
             rows, columns = np.nonzero(matrix)
@@ -56,10 +58,10 @@ cdef class Rows(Stateful):
         """Keep those of the listed rows that x breaks."""
         cdef Py_ssize_t i, row, found = 0
         cdef double value
+        self.evaluate(self.values, self.broken, self.broken_count, x)
         for i in range(self.broken_count):
-            row = self.broken[i]
-            value = self.values[row] = self.value(row, x)
-            self.broken[found] = row
+            row, value = self.broken[i], self.values[i]
+            self.broken[found], self.values[found] = row, value
             found += ((value > self.high[row]) | (value < self.low[row])) & (skip[row] == 0)
         self.broken_count = found
 
@@ -67,16 +69,12 @@ cdef class Rows(Stateful):
         cdef double *values = self.values
         cdef double margin, least = INFINITY
         cdef Py_ssize_t i, found = 0
-        if self.starts == NULL:
-            vec.multiply(values, self.dense, self.dim, self.count, x, self.dim)
-        else:
-            for i in range(self.count):
-                values[i] = self.value(i, x)
+        self.evaluate(values, NULL, self.count, x)
         for i in range(self.count):
             margin = min(self.high[i] - values[i], values[i] - self.low[i])
             self.margins[i] = margin
             least = min(least, margin)
-            self.broken[found] = i
+            self.broken[found], values[found] = i, values[i]
             found += (margin < 0) & (skip[i] == 0)
         if least > 0 and self.has_bounds:
             for i in range(self.dim):
@@ -84,10 +82,37 @@ cdef class Rows(Stateful):
         memcpy(self.anchor, x, self.dim * sizeof(double))
         self.broken_count, self.clearance, self.work_since_anchor = found, max(least, 0.0), 0
 
+    cdef void evaluate(self, double *values, const int64_t *chosen, Py_ssize_t count,
+                       const double *x) noexcept nogil:
+        """The values at x of the chosen rows; or of all, for NULL."""
+        cdef Py_ssize_t i, row, at
+        cdef double total
+        if self.starts == NULL:
+            vec.multiply(values, self.dense, self.stride, chosen, count, x, self.stride)
+            return
+        for i in range(count):
+            row, total = i if chosen == NULL else chosen[i], 0
+            for at in range(self.starts[row], self.starts[row + 1]):
+                total += self.entries[at] * x[self.columns[at]]
+            values[i] = total
+
+    cdef void subtract(self, double *y, const double *weights, const int64_t *chosen,
+                       Py_ssize_t count) noexcept nogil:
+        """Take a weighted sum of the chosen rows from y."""
+        cdef Py_ssize_t i, at
+        cdef double weight
+        if self.starts == NULL:
+            vec.add_rows(y, -1, weights, self.dense, self.stride, chosen, count, self.stride)
+            return
+        for i in range(count):
+            weight = weights[i]
+            for at in range(self.starts[chosen[i]], self.starts[chosen[i] + 1]):
+                y[self.columns[at]] -= weight * self.entries[at]
+
     cdef double magnitude(self, Py_ssize_t row, const double *x) noexcept nogil:
         """|row| @ |x|, which sets the rounding error of the row's value."""
         cdef double total = 0
         cdef Py_ssize_t i
         for i in range(self.dim):
-            total += fabs(self.dense[row * self.dim + i] * x[i])
+            total += fabs(self.dense[row * self.stride + i] * x[i])
         return total

@@ -34,7 +34,7 @@ cdef class Walk(Stateful):
         cdef Py_ssize_t i
         for i in range(self.count):
             self.slack[i] = 1
-        vec.add_rows(self.slack, -1, self.z, self.columns, self.count, self.dim, self.count)
+        vec.add_rows(self.slack, -1, self.z, self.columns, self.count, NULL, self.dim, self.count)
 
     cdef void sweep(self) noexcept nogil:
         """Redraw each coordinate in turn, uniformly on its chord."""

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 
 #: With more equalities than this for each variable, it is faster to eliminate them than to keep
 #: them tight, although the bounds then become dense rows.
-ELIMINATED_SHARE = 0.25
+ELIMINATED_SHARE = 0.15
+#: Elimination mixes the variables, so it is not used where their sizes differ by more than this.
+UNLIKE_UNITS = 2.0**22
 
 
 class Polytope(ConvexSet):
@@ -72,6 +74,13 @@ class Polytope(ConvexSet):
         self.dim = len(self._constraints.lb)
         try:
             self.project(np.zeros(self.dim))
+        except ArithmeticError:
+            self._refuse_if_empty()
+
+    def _refuse_if_empty(self) -> None:
+        """Unlike units can make rows look contradictory, so the verdict is reached without them."""
+        try:
+            ActiveSetProjector(self._constraints.in_units()).project_points(np.zeros(self.dim))
         except InconsistentError:
             raise ValueError("the polytope is empty: no point meets all its constraints") from None
 
@@ -90,6 +99,8 @@ class Polytope(ConvexSet):
         given = self._constraints
         if np.count_nonzero(given.low == given.high) <= ELIMINATED_SHARE * self.dim:
             return None
+        if given.units.max() > UNLIKE_UNITS * given.units.min():
+            return None
         origin, basis = solve_equalities(*given.equalities())
         rows = np.vstack([given.rows @ basis, basis])
         values = np.r_[given.rows @ origin, origin]
@@ -105,9 +116,11 @@ class Polytope(ConvexSet):
 
     def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
         given, sizes = self._constraints, abs(points) + self._constraints.units
-        room = tol * np.minimum(1, given.units) + ROUNDING * sizes
-        row_room = tol * np.minimum(1, abs(given.rows) @ given.units)
-        row_room = row_room + 4 * ROUNDING * sizes @ abs(given.rows.T)
+        # A projection's error follows its largest coordinate, which must not read as outside.
+        least = 1e-3 * abs(points).max(axis=1, keepdims=True)
+        room = tol * np.maximum(given.units, least).clip(0, 1) + ROUNDING * sizes
+        row_room = tol * np.maximum(abs(given.rows) @ given.units, least).clip(0, 1)
+        row_room += 4 * ROUNDING * sizes @ abs(given.rows.T)
         values = points @ given.rows.T
         in_bounds = np.maximum(given.lb - points, points - given.ub) <= room
         in_rows = np.maximum(given.low - values, values - given.high) <= row_room
@@ -139,7 +152,8 @@ class Polytope(ConvexSet):
     def _scaled(self, factor: float) -> ConvexSet:
         if isinstance(self._shape, Box):
             return self._shape.scaled(factor)
-        return _assemble(self._constraints.scaled(self.center, factor), self._shape.scaled(factor))
+        constraints = self._constraints.moved(self.center, factor, self.center)
+        return _assemble(constraints, self._shape.scaled(factor))
 
     def _hull_map(self) -> AffineMap:
         if isinstance(self._shape, Box):
@@ -149,14 +163,26 @@ class Polytope(ConvexSet):
         return DenseMap(self.center, self._shape.basis, self._shape.basis.T)
 
     @cached_property
+    def _rigid_chart(self) -> Chart:
+        shape = self._shape
+        if isinstance(shape, Box):
+            return shape._rigid_chart
+        if not self.affine_dim:
+            return self._similar_chart(1.0)
+        local = shape.centered()
+        if self.affine_dim < self.dim:
+            return Chart(_from_geometry(local), self._hull_map(), 1.0)
+        # A shift keeps bounds as bounds, and sparse rows sparse.
+        moved = self._constraints.moved(self.center, 1, local.center)
+        return Chart(_assemble(moved, local), self._hull_map(), 1.0)
+
+    @cached_property
     def _rounded_chart(self) -> Chart:
         shape = self._shape
         if isinstance(shape, Box):
             return shape.rounded()
-        free, ones = np.full(self.affine_dim, np.inf), np.ones(len(shape.rows))
-        local = clean(shape.rows, -np.inf * ones, ones, -free, free)
-        domain = _assemble(local, shape.rounded())
-        return Chart(domain, DenseMap(shape.center, shape.axes, shape.inverse), shape.stretch)
+        map = DenseMap(shape.center, shape.axes, shape.inverse)
+        return Chart(_from_geometry(shape.rounded()), map, shape.stretch)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         if isinstance(self._shape, Box):
@@ -172,3 +198,9 @@ def _assemble(constraints: Constraints, shape: Geometry) -> Polytope:
     polytope = Polytope.__new__(Polytope)
     polytope.dim, polytope._constraints, polytope._shape = len(constraints.lb), constraints, shape
     return polytope
+
+
+def _from_geometry(shape: Geometry) -> Polytope:
+    """The full-dimensional polytope about the origin that has this shape."""
+    free, ones = np.full(shape.affine_dim, np.inf), np.ones(len(shape.rows))
+    return _assemble(clean(shape.rows @ shape.inverse, -np.inf * ones, ones, -free, free), shape)
