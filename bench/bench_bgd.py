@@ -1,15 +1,15 @@
 """A BGD round, through each interface."""
 
+import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from losses import quadratic
+from native import quadratic
 from peers import numba_bgd, numpy_bgd
 
 import bcofast as bco
@@ -98,7 +98,8 @@ for rounds in (10**4, 10**8):
 
 def test_memory(note):
     probe = [sys.executable, "-c", MEMORY_PROBE]
-    short, long = map(int, subprocess.check_output(probe, cwd=Path(__file__).parent).split())
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    short, long = map(int, subprocess.check_output(probe, env=environment).split())
     note(f"Peak memory of 1e8 rounds over 1e4: +{(long - short) / 1024:.1f} MB (target: under 50)")
 
 

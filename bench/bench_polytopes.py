@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 import shapes
-from losses import quadratic
+from native import quadratic
 from peers import DaqpProjector
 
 import bcofast as bco

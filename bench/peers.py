@@ -3,9 +3,10 @@
 import daqp
 import numba
 import numpy as np
+import vowpalwabbit
 
 
-@numba.njit(fastmath=True)
+@numba.njit(fastmath=True, error_model="numpy")
 def numba_bgd(generator, lb, ub, target, alpha, delta, eta, rounds):
     """BGD on a box in one compiled loop, with the quadratic loss inlined."""
     dim = len(lb)
@@ -64,3 +65,83 @@ class DaqpProjector:
             self.model.update(f=-y, sense=self.kinds.copy())
             x = self.model.solve()[0]
         return x
+
+
+@numba.njit(fastmath=True, error_model="numpy")
+def numba_kernel_weights(generator, cloud, contexts, targets, epsilon, eta):
+    """Kernelized exponential weights on a fixed cloud, which holds one coordinate a row."""
+    dim, count = cloud.shape
+    logs, masses = np.zeros(count), np.ones(count)
+    scores, kernel, total = np.empty(count), np.empty(count), float(count)
+    for t in range(len(contexts)):
+        scores[:] = 0
+        for j in range(dim):
+            for i in range(count):
+                scores[i] += contexts[t, j] * cloud[j, i]
+        mean = 0.0
+        for i in range(count):
+            mean += masses[i] * scores[i]
+        mean /= total
+        left, drawn = generator.random() * total, 0
+        while drawn < count - 1 and left >= masses[drawn]:
+            left -= masses[drawn]
+            drawn += 1
+        gap = scores[drawn] - mean
+        offset = generator.random() * (gap if abs(gap) >= epsilon else -epsilon)
+        near, side = (1 / epsilon if -epsilon <= offset <= 0 else 0.0), np.sign(offset)
+        density = 0.0
+        for i in range(count):
+            gap = side * (scores[i] - mean)
+            far = 1 / max(gap, epsilon) if gap >= abs(offset) else 0.0
+            kernel[i] = near if abs(gap) < epsilon else far
+            density += masses[i] * kernel[i]
+        rate = eta * abs(mean + offset - targets[t]) * total / density
+        total = 0.0
+        for i in range(count):
+            if kernel[i]:
+                logs[i] -= rate * kernel[i]
+                masses[i] = np.exp(logs[i])
+            total += masses[i]
+    return masses
+
+
+def numpy_kernel_weights(generator, cloud, contexts, targets, epsilon, eta):
+    """The same, with each step vectorised over the particles."""
+    logs = np.zeros(cloud.shape[1])
+    for context, target in zip(contexts, targets, strict=True):
+        masses = np.exp(logs - logs.max())
+        masses /= masses.sum()
+        gaps = context @ cloud
+        mean = masses @ gaps
+        gaps -= mean
+        gap = gaps[min(masses.cumsum().searchsorted(generator.random()), len(gaps) - 1)]
+        offset = generator.random() * (gap if abs(gap) >= epsilon else -epsilon)
+        lengths = abs(gaps)
+        far = (gaps * np.sign(offset) >= abs(offset)) / np.maximum(lengths, epsilon)
+        kernel = np.where(lengths < epsilon, (-epsilon <= offset <= 0) / epsilon, far)
+        logs -= eta * abs(mean + offset - target) / (masses @ kernel) * kernel
+    return logs
+
+
+class Cbzo:
+    """Vowpal Wabbit's zeroth-order contextual bandit, from Python."""
+
+    def __init__(self, options=""):
+        self.workspace = vowpalwabbit.Workspace(f"--cbzo --quiet --noconstant {options}")
+        self.coin = np.random.default_rng(0).integers(2, size=65_537).tolist()
+        self.rounds = 0
+
+    @staticmethod
+    def encode(context):
+        return "| " + " ".join(f"{i}:{value:.7g}" for i, value in enumerate(context))
+
+    def ask(self, features):
+        """Play one of the two spikes of the predicted density."""
+        spikes = self.workspace.predict(features)
+        left, right, self.density = spikes[self.coin[self.rounds % 65_537] % len(spikes)]
+        self.features, self.played = features, (left + right) / 2
+        self.rounds += 1
+        return self.played
+
+    def tell(self, loss):
+        self.workspace.learn(f"ca {self.played}:{loss}:{self.density} {self.features}")

@@ -26,12 +26,15 @@ typedef struct {
     double (*sum)(const double *x, ptrdiff_t n);
     double (*dot)(const double *x, const double *y, ptrdiff_t n);
     double (*squared_distance)(const double *x, const double *y, ptrdiff_t n);
+    double (*dot_absolute)(const double *x, const double *y, ptrdiff_t n);
     void (*add_scaled)(double *y, double a, const double *x, ptrdiff_t n);
+    double (*advance)(double *y, double a, const double *x, const double *center, ptrdiff_t n);
+    void (*take_in)(double *copy, double *sums, const double *x, const double *y, ptrdiff_t n);
     void (*combine)(double *out, double a, const double *x, double b, const double *y, ptrdiff_t n);
     void (*clip)(double *out, const double *x, const double *lo, const double *hi, ptrdiff_t n);
     void (*stretch)(double *out, const double *offset, const double *scale, const double *x,
                     ptrdiff_t n);
-    void (*ratio_range)(double *range, const double *x, const double *y, ptrdiff_t n);
+    void (*extremes)(double *range, const double *x, const double *y, ptrdiff_t n);
 
     /* probe.inc */
     void (*probe)(double *out, const double *w, double b, const float *u, ptrdiff_t n);
@@ -49,6 +52,12 @@ typedef struct {
                             const int64_t *starts, ptrdiff_t n, const double *x, ptrdiff_t k);
     void (*solve_upper)(double *x, const double *matrix, ptrdiff_t stride, ptrdiff_t n);
     void (*rotate)(double *x, double *y, double c, double s, ptrdiff_t n);
+
+    /* weights.inc */
+    void (*reweight)(double *logs, double *masses, double rate, const double *x, double cap,
+                     ptrdiff_t n);
+    void (*kernel_values)(double *out, const double *scores, double mean, double offset,
+                          double width, double near, ptrdiff_t n);
 
     /* random.inc */
     void (*bits)(bco_rng *rng, uint64_t *out, ptrdiff_t steps);

@@ -47,6 +47,11 @@ KERNEL quad load_floats(const float *x) {
 
 KERNEL void store(double *out, quad q) { EACH_PACK(p) *(loose_pack *)(out + p * PACK) = q.part[p]; }
 
+KERNEL quad stored(double *out, quad q) {
+    store(out, q);
+    return q;
+}
+
 KERNEL quad spread(double x) {
     quad q;
     EACH_PACK(p) q.part[p] = x - (pack){0};
@@ -83,7 +88,11 @@ KERNEL quad greater(quad a, quad b) {
     return a;
 }
 
+KERNEL quad absolute(quad a) { return greater(a, minus(spread(0), a)); }
+
 KERNEL quad squared(quad a) { return times(a, a); }
+
+KERNEL double square(double x) { return x * x; }
 
 KERNEL double lane(quad q, int l) { return q.part[l / PACK][l % PACK]; }
 

@@ -17,6 +17,7 @@
 #include "probe.inc"
 #include "vector.inc"
 #include "matrix.inc"
+#include "weights.inc"
 #include "random.inc"
 
 const bco_kernels BCO_TABLE = {
@@ -24,11 +25,14 @@ const bco_kernels BCO_TABLE = {
     .sum = sum,
     .dot = dot,
     .squared_distance = squared_distance,
+    .dot_absolute = dot_absolute,
     .add_scaled = add_scaled,
+    .advance = advance,
+    .take_in = take_in,
     .combine = combine,
     .clip = clip,
     .stretch = stretch,
-    .ratio_range = ratio_range,
+    .extremes = extremes,
     .probe = probe,
     .probe_stretched = probe_stretched,
     .step_in_box = step_in_box,
@@ -38,6 +42,8 @@ const bco_kernels BCO_TABLE = {
     .multiply_panels = multiply_panels,
     .solve_upper = solve_upper,
     .rotate = rotate,
+    .reweight = reweight,
+    .kernel_values = kernel_values,
     .bits = bits,
     .normals = normals,
     .inverse_norms = inverse_norms,

@@ -7,12 +7,43 @@ KERNEL double dot(const double *x, const double *y, ptrdiff_t n) {
 }
 
 KERNEL double squared_distance(const double *x, const double *y, ptrdiff_t n) {
-    RETURN_SUM(i, n, squared(minus(load(x + i), load(y + i))), (x[i] - y[i]) * (x[i] - y[i]));
+    RETURN_SUM(i, n, squared(minus(load(x + i), load(y + i))), square(x[i] - y[i]));
+}
+
+/* |x| . y */
+KERNEL double dot_absolute(const double *x, const double *y, ptrdiff_t n) {
+    RETURN_SUM(i, n, times(absolute(load(x + i)), load(y + i)), fabs(x[i]) * y[i]);
 }
 
 /* y += a x */
 KERNEL void add_scaled(double *restrict y, double a, const double *x, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i++) y[i] += a * x[i];
+}
+
+/* y += a x, and returns its squared distance from `center` */
+KERNEL double advance(double *restrict y, double a, const double *x, const double *center,
+                      ptrdiff_t n) {
+    RETURN_SUM(i, n,
+               squared(minus(stored(y + i, plus(load(y + i), times(spread(a), load(x + i)))),
+                             load(center + i))),
+               square((y[i] += a * x[i]) - center[i]));
+}
+
+/* copy = x, and sums = (x . x, x . y). One pass, for an x that comes from main memory. */
+KERNEL void take_in(double *restrict copy, double *sums, const double *x, const double *y,
+                    ptrdiff_t n) {
+    quad xx = spread(0), xy = xx, xx_odd = xx, xy_odd = xx;
+    ptrdiff_t i = 0;
+    for (; i + 8 <= n; i += 8) {
+        __builtin_prefetch(x + i + 256);
+        quad even = stored(copy + i, load(x + i)), odd = stored(copy + i + 4, load(x + i + 4));
+        xx = plus(xx, squared(even)), xy = plus(xy, times(even, load(y + i)));
+        xx_odd = plus(xx_odd, squared(odd)), xy_odd = plus(xy_odd, times(odd, load(y + i + 4)));
+    }
+    double squares = 0, products = 0;
+    for (int left = n & 7; left > 0; left--, i++)
+        copy[i] = x[i], squares += x[i] * x[i], products += x[i] * y[i];
+    sums[0] = fold(plus(xx, xx_odd)) + squares, sums[1] = fold(plus(xy, xy_odd)) + products;
 }
 
 /* out = a x + b y */
@@ -32,17 +63,17 @@ KERNEL void stretch(double *restrict out, const double *offset, const double *sc
     for (ptrdiff_t i = 0; i < n; i++) out[i] = offset[i] + scale[i] * x[i];
 }
 
-/* The least and the greatest of x / y and zero. */
-KERNEL void ratio_range(double *range, const double *x, const double *y, ptrdiff_t n) {
-    quad least = spread(0), greatest = least;
+/* The least and the greatest of x; or of x / y, unless y is NULL. n is at least 1. */
+KERNEL void extremes(double *range, const double *x, const double *y, ptrdiff_t n) {
+    quad least = spread(INFINITY), greatest = spread(-INFINITY);
     ptrdiff_t i = 0;
     for (; i + 4 <= n; i += 4) {
-        quad ratio = over(load(x + i), load(y + i));
-        least = lesser(ratio, least), greatest = greater(ratio, greatest);
+        quad value = y ? over(load(x + i), load(y + i)) : load(x + i);
+        least = lesser(value, least), greatest = greater(value, greatest);
     }
     for (; i < n; i++) {
-        quad ratio = spread(x[i] / y[i]);
-        least = lesser(ratio, least), greatest = greater(ratio, greatest);
+        quad value = spread(y ? x[i] / y[i] : x[i]);
+        least = lesser(value, least), greatest = greater(value, greatest);
     }
     range[0] = least_lane(least), range[1] = greatest_lane(greatest);
 }

@@ -32,7 +32,9 @@ int main(void) {
             vec->rotate(y, z, 0.6, 0.8, n);
             sums[0] = vec->sum(z, n), sums[1] = vec->dot(y, z, n);
             sums[2] = vec->squared_distance(y, z, n);
-            vec->ratio_range(sums + 3, y, x, n);
+            vec->extremes(sums + 3, y, x, n);
+            vec->kernel_values(x, z, 0.1, 0.05, 0.01, 3, n);
+            vec->reweight(y, z, -vec->dot_absolute(z, x, n), x, 1, n);
             hash = absorb(absorb(hash, z, n * sizeof *z), sums, sizeof sums);
         }
         printf("%016llx\n", (unsigned long long)absorb(hash, u, sizeof u));

@@ -7,14 +7,17 @@ import bcofast as bco
 KINDS = [
     kind
     for kind in map(vars(bco).get, bco.__all__)
-    if isinstance(kind, type) and issubclass(kind, bco.Learner) and kind is not bco.Learner
+    if isinstance(kind, type) and issubclass(kind, bco.Learner) and "Learner" not in kind.__name__
 ]
 ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1}
+CONTEXTS = np.random.default_rng(0).uniform(-0.2, 0.2, (1000, 20))
 
 
 def build(kind, domain, rng=0):
     # The compiled constructors have no signature to inspect, but their docs name the parameters.
     wanted = {name: value for name, value in ARGUMENTS.items() if f"{name} : " in kind.__doc__}
+    if "particles : " in kind.__doc__ and isinstance(domain, bco.CustomSet):
+        wanted["particles"] = 32  # each takes a long walk through a Python projection
     return kind(domain, rng=rng, **wanted)
 
 
@@ -23,7 +26,9 @@ def wants_gradient(learner):
 
 
 def ask(learner):
-    return learner.ask()
+    if not learner.context_size:
+        return learner.ask()
+    return learner.ask(CONTEXTS[learner.rounds + learner.open_asks, : learner.context_size])
 
 
 def loss_at(x):
@@ -52,4 +57,6 @@ def run(learner, rounds, loss=loss_at, **options):
     def feedback(t, x):
         return (loss(x), gradient_at(x)) if wants_gradient(learner) else loss(x)
 
+    if learner.context_size:
+        options["contexts"] = CONTEXTS[learner.rounds :, : learner.context_size]
     return bco.run(learner, feedback, rounds, **options)

@@ -1,4 +1,4 @@
-"""Native losses for the tests."""
+"""Native losses for the tests and benchmarks."""
 
 import math
 
@@ -30,3 +30,18 @@ def linear(t, x, n, out, data):
 def steep(t, x, n, out, data):
     """Convex and bounded on the unit disc, with unbounded slope at its rim."""
     out[0] = 1 - math.sqrt(max(0.0, 1 - x[0] ** 2 - x[1] ** 2))
+
+
+@numba.cfunc(SIGNATURE)
+def absolute(t, x, n, out, data):
+    """The played number's distance from entry t of `data`."""
+    out[0] = abs(x[0] - numba.carray(data, t + 1, types.float64)[t])
+
+
+@numba.cfunc(SIGNATURE, fastmath=True)
+def quadratic(t, x, n, out, data):
+    """The squared distance from the point in `data`."""
+    target, total = numba.carray(data, n, types.float64), 0.0
+    for i in range(n):
+        total += (x[i] - target[i]) ** 2
+    out[0] = total

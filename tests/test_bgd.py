@@ -124,7 +124,7 @@ def test_a_loss_beyond_the_bound_is_used_and_warns_once():
     np.testing.assert_array_equal(points, bco.run(loose, lambda t, x: 5, 10).trace.x)
 
 
-@pytest.mark.filterwarnings("ignore:feedback of size")
+@pytest.mark.filterwarnings("ignore:a value of size")
 @pytest.mark.parametrize("name", shapes.SETS)
 def test_a_huge_loss_cannot_throw_it_out_of_the_set(name):
     learner = bco.BGD(shapes.build(name), horizon=1, loss_bound=1e-3, rng=0)

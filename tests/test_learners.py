@@ -99,7 +99,7 @@ def test_nan_is_counted_and_teaches_nothing(learner):
     tell(learner, x, np.nan)
     twin.cancel(learner.ticket)
     assert (learner.rounds, learner.failed) == (6, 1)
-    assert_same_future(learner, twin)
+    np.testing.assert_array_equal(learner.recommend(), twin.recommend())
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_geometry_is_certified(case):
 
 
 def rewritten(rows, random):
-    """The same set: rows repeated, shuffled and scaled, with equalities as pairs of inequalities."""
+    """The same set: rows repeated, shuffled and scaled, and equalities as two inequalities."""
     A, b, E, e, lb, ub = shapes.standard_form(**rows)
     A, b = np.vstack([A, E, -E, np.zeros_like(lb)]), np.r_[b, e, -e, 1]
     order = random.permutation(np.tile(np.arange(len(b)), 2))

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
+import bcofast as bco
 from bcofast import theory
 
 SETTING = {"dim": 3, "inner_radius": 0.5, "outer_radius": 2, "horizon": 10**9, "loss_bound": 1.5}
@@ -57,3 +58,15 @@ def test_explicit_values_are_kept_and_a_worse_step_costs_regret(lipschitz):
         0.8
     )
     assert theory.bgd_schedule(**SETTING, lipschitz=lipschitz, alpha=1e-6).delta <= 0.5e-6
+
+
+def test_the_reshaped_bounds_have_their_closed_forms_and_cover_the_learner():
+    d, T, c, L, R = 3, 10**9, 1.5, 2, 100.1
+    setting = {"dim": d, "horizon": T, "loss_bound": c}
+    bounded = theory.reshaped_bgd_bound(**setting)
+    lipschitz = theory.reshaped_bgd_bound(**setting, lipschitz=L, outer_radius=R)
+    assert bounded == pytest.approx(3 * c * T ** (5 / 6) * (12 * d * d) ** (1 / 3))
+    assert lipschitz == pytest.approx(2 * d * T**0.75 * (3 * c * (L * R + c)) ** 0.5)
+    thin = bco.Box([-100, -1, -0.01], [100, 1, 0.01])
+    assert bco.BGD(thin, horizon=T, loss_bound=c).regret_bound <= bounded
+    assert bco.BGD(thin, horizon=T, loss_bound=c, lipschitz=L).regret_bound <= lipschitz

@@ -2,6 +2,18 @@
 
 from bcofast import theory
 from bcofast.learners import BGD, OGD, Learner
+from bcofast.pseudo1d import (
+    CustomModel,
+    Exponential,
+    KernelizedEXP3,
+    Linear,
+    Link,
+    Logistic,
+    Model,
+    OptPBCO,
+    Pseudo1dLearner,
+    Pseudo1dOGD,
+)
 from bcofast.running import Result, Trace, run
 from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simplex
 
@@ -14,9 +26,19 @@ __all__ = [
     "Box",
     "Chart",
     "ConvexSet",
+    "CustomModel",
     "CustomSet",
+    "Exponential",
+    "KernelizedEXP3",
     "Learner",
+    "Linear",
+    "Link",
+    "Logistic",
+    "Model",
+    "OptPBCO",
     "Polytope",
+    "Pseudo1dLearner",
+    "Pseudo1dOGD",
     "Result",
     "Simplex",
     "Trace",

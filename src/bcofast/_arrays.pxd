@@ -8,6 +8,8 @@ cdef object view(void *data, Py_ssize_t n, object dtype)
 # The readers return C-contiguous float64 arrays of finite numbers, or raise.
 cdef object read_vector(object values, Py_ssize_t n, str name)
 cdef object read_points(object values, Py_ssize_t n, str name)
+# As `read_points`, but the caller checks that the numbers are finite.
+cdef object read_rows(object values, Py_ssize_t n, str name)
 cdef Py_ssize_t count_points(object points) noexcept
 cdef object new_points(object like, Py_ssize_t n)
 

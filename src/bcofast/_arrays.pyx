@@ -52,17 +52,25 @@ cdef object read(object values, Py_ssize_t n, str name, int most_axes):
     if not 1 <= axes <= most_axes or cnp.PyArray_DIM(array, axes - 1) != n:
         wanted = f"({n},)" if most_axes == 1 else f"({n},) or (points, {n})"
         raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
-    if not all_finite(<double *>address(array), cnp.PyArray_SIZE(array)):
+    return array
+
+
+cdef object finite(object array, str name):
+    if not all_finite(<double *>address(array), cnp.PyArray_SIZE(<cnp.ndarray>array)):
         raise ValueError(f"{name} holds NaN or infinity")
     return array
 
 
 cdef object read_vector(object values, Py_ssize_t n, str name):
-    return read(values, n, name, 1)
+    return finite(read(values, n, name, 1), name)
 
 
 cdef object read_points(object values, Py_ssize_t n, str name):
     """One point, or one point per row."""
+    return finite(read(values, n, name, 2), name)
+
+
+cdef object read_rows(object values, Py_ssize_t n, str name):
     return read(values, n, name, 2)
 
 

@@ -16,7 +16,14 @@ cdef extern from "kernels.h" nogil:
         double (*sum)(const double *x, Py_ssize_t n) noexcept nogil
         double (*dot)(const double *x, const double *y, Py_ssize_t n) noexcept nogil
         double (*squared_distance)(const double *x, const double *y, Py_ssize_t n) noexcept nogil
+        double (*dot_absolute)(const double *x, const double *y, Py_ssize_t n) noexcept nogil
         void (*add_scaled)(double *y, double a, const double *x, Py_ssize_t n) noexcept nogil
+        double (*advance)(
+            double *y, double a, const double *x, const double *center, Py_ssize_t n
+        ) noexcept nogil
+        void (*take_in)(
+            double *copy, double *sums, const double *x, const double *y, Py_ssize_t n
+        ) noexcept nogil
         void (*combine)(
             double *out, double a, const double *x, double b, const double *y, Py_ssize_t n
         ) noexcept nogil
@@ -26,7 +33,7 @@ cdef extern from "kernels.h" nogil:
         void (*stretch)(
             double *out, const double *offset, const double *scale, const double *x, Py_ssize_t n
         ) noexcept nogil
-        void (*ratio_range)(
+        void (*extremes)(
             double *range, const double *x, const double *y, Py_ssize_t n
         ) noexcept nogil
 
@@ -60,6 +67,14 @@ cdef extern from "kernels.h" nogil:
             double *x, const double *matrix, Py_ssize_t stride, Py_ssize_t n
         ) noexcept nogil
         void (*rotate)(double *x, double *y, double c, double s, Py_ssize_t n) noexcept nogil
+
+        void (*reweight)(
+            double *logs, double *masses, double rate, const double *x, double cap, Py_ssize_t n
+        ) noexcept nogil
+        void (*kernel_values)(
+            double *out, const double *scores, double mean, double offset, double width,
+            double near, Py_ssize_t n
+        ) noexcept nogil
 
         void (*bits)(bco_rng *rng, uint64_t *out, Py_ssize_t steps) noexcept nogil
         void (*normals)(bco_rng *rng, float *out, Py_ssize_t steps) noexcept nogil

@@ -16,12 +16,16 @@ cdef class Uniforms(Generator):
 
     cdef void refill(self) noexcept nogil
 
-    cdef inline double draw(self) noexcept nogil:
-        """A number strictly between 0 and 1."""
+    cdef inline double peek(self, int ahead) noexcept nogil:
+        """A number strictly between 0 and 1. `ahead` may be 1 if draws go in pairs."""
         if self.left <= 0:
             self.refill()
+        return (<int64_t>(self.block[self.left - 1 - ahead] >> 12) + 0.5) * 2.0**-52
+
+    cdef inline double draw(self) noexcept nogil:
+        cdef double value = self.peek(0)
         self.left -= 1
-        return (<int64_t>(self.block[self.left] >> 12) + 0.5) * 2.0**-52
+        return value
 
 
 @cython.final

@@ -1,7 +1,8 @@
 """The theorems' schedules and regret bounds, as plain functions.
 
 Throughout, ball(r) ⊆ K ⊆ ball(R) about the set's centre, d is its affine dimension, T is the
-horizon, losses are convex with |f| ≤ c, and L is their Lipschitz constant. docs/theory.md has the
+horizon, losses are convex with |f| ≤ c, and L is their Lipschitz constant. In the pseudo-1d case
+W is the set's diameter, C bounds the loss, and D bounds the contexts' length. docs/theory.md has the
 derivations.
 """
 
@@ -94,6 +95,33 @@ def bgd_schedule(
     return BGDSchedule(float(alpha), delta, eta, min(bound, 2 * c * T))
 
 
+def reshaped_bgd_bound(
+    *,
+    dim: int,
+    horizon: int,
+    loss_bound: float,
+    lipschitz: float | None = None,
+    outer_radius: float | None = None,
+) -> float:
+    """BGD's regret on any set, once its largest ellipsoid is mapped to the unit ball.
+
+    Then r = 1, R ≤ d, and L grows by at most the original `outer_radius`. At long horizons the
+    bound is 3c T^(5/6) (12d²)^(1/3), or 2d T^(3/4) √(3c(LR + c)) with `lipschitz`.
+    """
+    if lipschitz is not None:
+        if outer_radius is None:
+            raise ValueError("carrying lipschitz over needs the set's outer_radius")
+        lipschitz = lipschitz * positive(outer_radius, "outer_radius", or_zero=True)
+    return bgd_schedule(
+        dim=dim,
+        inner_radius=1,
+        outer_radius=dim,
+        horizon=horizon,
+        loss_bound=loss_bound,
+        lipschitz=lipschitz,
+    ).regret_bound
+
+
 @dataclass(frozen=True)
 class OGDSchedule:
     """Gradient descent's step size η, and the expected regret that it ensures."""
@@ -107,3 +135,76 @@ def ogd_schedule(*, outer_radius: float, horizon: int, gradient_bound: float) ->
     R = positive(outer_radius, "outer_radius", or_zero=True)
     G, root = positive(gradient_bound, "gradient_bound"), math.sqrt(count(horizon, "horizon"))
     return OGDSchedule(R / (G * root), R * G * root)
+
+
+@dataclass(frozen=True)
+class Pseudo1dOGDSchedule:
+    """Careful gradient descent's probe δ and step size η, and its theorem's expected regret."""
+
+    delta: float
+    eta: float
+    regret_bound: float
+
+
+def pseudo1d_ogd_schedule(
+    *, diameter: float, horizon: int, loss_bound: float, lipschitz: float, context_bound: float = 1
+) -> Pseudo1dOGDSchedule:
+    """δ = √(WDC/(3L√T)), η = Wδ/(DC√T) and regret 2√(3WLDC) T^(3/4), whatever the dimension."""
+    W, T, C, L, D = _pseudo1d_constants(diameter, horizon, loss_bound, lipschitz, context_bound)
+    delta = math.sqrt(W * D * C / (3 * L * math.sqrt(T)))
+    eta = W * delta / (D * C * math.sqrt(T))
+    return Pseudo1dOGDSchedule(delta, eta, 2 * math.sqrt(3 * W * L * D * C) * T**0.75)
+
+
+@dataclass(frozen=True)
+class KernelizedSchedule:
+    """The kernel's width ε and the learning rate η, and the expected regret of exact weights."""
+
+    epsilon: float
+    eta: float
+    regret_bound: float
+
+
+def kernelized_schedule(
+    *,
+    dim: int,
+    diameter: float,
+    horizon: int,
+    loss_bound: float,
+    lipschitz: float,
+    context_bound: float = 1,
+) -> KernelizedSchedule:
+    """ε = S/(3L√T), η = 4√(dΛ)/(S√(BT)) and regret S√T (4.5√(dBΛ) + 2).
+
+    S = 2C is the losses' spread, B = 2(1 + ln(DW/ε)) bounds the estimate's variance, and
+    Λ = ln(LDW√T/S) is the entropy for each dimension. The logarithms are kept from 0 and 1 up.
+    """
+    W, T, C, L, D = _pseudo1d_constants(diameter, horizon, loss_bound, lipschitz, context_bound)
+    d, S, root = count(dim, "dim", least=0), 2 * C, math.sqrt(T)
+    epsilon = S / (3 * L * root)
+    B = 2 * (1 + math.log(max(1, D * W / epsilon)))
+    entropy = d * math.log(max(math.e, L * D * W * root / S))
+    # This η suits losses of one sign, whose spread is S/2.
+    eta = 4 * math.sqrt(entropy / B) / (S * root)
+    return KernelizedSchedule(epsilon, eta, S * root * (4.5 * math.sqrt(entropy * B) + 2))
+
+
+def pseudo1d_lower_rate(*, dim: int, horizon: int) -> float:
+    """min(√(dT), T^(3/4)): no pseudo-1d learner's worst regret grows more slowly.
+
+    This is a rate, for losses, slopes, contexts and sets of size 1. It leaves out a constant.
+    """
+    d, T = count(dim, "dim"), count(horizon, "horizon")
+    return math.sqrt(min(d, math.sqrt(T)) * T)
+
+
+def _pseudo1d_constants(
+    diameter: float, horizon: int, loss_bound: float, lipschitz: float, context_bound: float
+) -> tuple[float, float, float, float, float]:
+    return (
+        positive(diameter, "diameter", or_zero=True),
+        count(horizon, "horizon"),
+        positive(loss_bound, "loss_bound"),
+        positive(lipschitz, "lipschitz"),
+        positive(context_bound, "context_bound"),
+    )

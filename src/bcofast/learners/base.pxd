@@ -24,12 +24,13 @@ cdef class Learner(Stateful):
     cdef readonly object domain
     cdef readonly int64_t rounds, failed
     cdef dict settings
-    cdef Py_ssize_t dim, context_size, action_size, feedback_size, memo_size
+    cdef readonly Py_ssize_t context_size  # 0 for a learner that takes no context
+    cdef Py_ssize_t dim, action_size, feedback_size, memo_size
     cdef Tickets tickets
 
     # The theorem's promise, and the bound on feedback that it rests on.
     cdef double promised_regret, feedback_bound
-    cdef str bound_name
+    cdef const char *bound_name
     cdef int64_t bound_broken
     cdef bint accepts_infinity
     cdef double plain_limit  # a loss up to this size needs no further check
@@ -52,7 +53,8 @@ cdef class Learner(Stateful):
     cdef double feedback_norm(self, const double *feedback) except -1 nogil
 
     cdef int build(self, dict settings, Py_ssize_t memo_size) except -1
-    cdef int promise(self, double regret, str bound_name, double bound) except -1
+    cdef int promise(self, double regret, const char *bound_name, double bound) except -1
+    cdef int check_bound(self, double size, double bound, const char *name) except -1 nogil
     cdef int acquire(self, Status purpose, bint only_reads=*) except -1
     cdef int open_ask(self, const double *context, double *action) except -1
     cdef int close_ask(self, const double *feedback, object ticket) except -1

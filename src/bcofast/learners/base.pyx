@@ -83,7 +83,7 @@ cdef class Learner(Stateful):
         self.per_thread = threading.local()
         self.status = IDLE
 
-    cdef int promise(self, double regret, str bound_name, double bound) except -1:
+    cdef int promise(self, double regret, const char *bound_name, double bound) except -1:
         self.promised_regret, self.bound_name = regret, bound_name
         self.feedback_bound = self.plain_limit = bound
 
@@ -118,20 +118,27 @@ cdef class Learner(Stateful):
             self.learn(feedback, memo)
         else:
             norm = self.feedback_norm(feedback)
-            # The slack is for a norm that rounding has pushed just past an exact bound.
-            breaks_bound = not self.bound_broken and norm > self.feedback_bound * (1 + 1e-12)
-            if breaks_bound:
-                with gil:  # before learning, because a warning can be set to raise
-                    warnings.warn(
-                        f"feedback of size {norm:g} exceeds {self.bound_name}="
-                        f"{self.feedback_bound:g}. It is used as it is, but the theorem no longer "
-                        "applies, so regret_bound is now infinite.",
-                        RuntimeWarning,
-                    )
+            breaks_bound = self.check_bound(norm, self.feedback_bound, self.bound_name)
             self.learn(feedback, memo)
             self.bound_broken |= breaks_bound
         self.rounds += 1
         return 0
+
+    cdef int check_bound(self, double size, double bound, const char *name) except -1 nogil:
+        """Warn, and return 1, if this is the first size to break one of the theorem's bounds.
+
+        Call it before changing anything, because a warning can be set to raise.
+        """
+        # The slack is for a norm that rounding has pushed just past an exact bound.
+        if self.bound_broken or size <= bound * (1 + 1e-6):
+            return 0
+        with gil:
+            warnings.warn(
+                f"a value of size {size:g} exceeds {name.decode()}={bound:g}. It is used as it is, "
+                "but the theorem no longer applies, so regret_bound is now infinite.",
+                RuntimeWarning,
+            )
+        return 1
 
     cdef int acquire(self, Status purpose, bint only_reads=False) except -1:
         """Claim the learner, and return the status to put back afterwards.

@@ -36,7 +36,6 @@ cdef class OGD(PointLearner):
     cdef readonly double eta
     cdef Projector projector
     cdef double *iterate
-    cdef double *moved
 
     def __init__(self, domain, *, horizon, gradient_bound, rng=None):
         generator(rng)
@@ -49,7 +48,6 @@ cdef class OGD(PointLearner):
         self.projector = domain._new_projector()
         self.keep_part("projector", self.projector)
         self.iterate = self.keep_doubles("iterate", domain.dim)
-        self.moved = self.scratch(domain.dim)
         self.kept["iterate"][:] = domain.center
         self.feedback_size = 1 + domain.dim
         self.build(dict(domain=domain, horizon=horizon, gradient_bound=gradient_bound), 0)
@@ -76,8 +74,7 @@ cdef class OGD(PointLearner):
         return self.guess(action)
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
-        vec.combine(self.moved, 1, self.iterate, -self.eta, feedback + 1, self.dim)
-        return self.projector.project(self.moved, self.iterate)
+        return self.projector.advance(self.iterate, -self.eta, feedback + 1)
 
     cdef int guess(self, double *point) except -1 nogil:
         memcpy(point, self.iterate, self.dim * sizeof(double))

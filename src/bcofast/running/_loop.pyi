@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ class Loop(Stateful):
         self,
         learner: Learner,
         loss: Callable[..., Any] | tuple[int, int],
+        blocks: Iterator[Any],
         best: ArrayLike | None,
         marks: NDArray[np.int64],
     ) -> None: ...

@@ -6,7 +6,7 @@ from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport address, copy_vector, read_vector
+from bcofast._arrays cimport address, copy_vector, count_points, read_rows, read_vector
 from bcofast._state cimport Stateful
 from bcofast.learners.base cimport IDLE, IN_RUN, Learner, read_loss
 
@@ -39,6 +39,11 @@ cdef class Loop(Stateful):
     cdef double *best_action
     cdef double *best_feedback
 
+    # The current context is in `block`, with `contexts_left` more after it.
+    cdef object blocks, block
+    cdef const double *context
+    cdef Py_ssize_t contexts_left
+
     cdef readonly int64_t t, failed
     cdef readonly double total_loss, regret
     cdef int64_t stride
@@ -49,9 +54,9 @@ cdef class Loop(Stateful):
     cdef readonly object records
     cdef double *next_record
 
-    def __init__(self, Learner learner not None, loss, best, marks):
+    def __init__(self, Learner learner not None, loss, blocks, best, marks):
         """`loss` is a Python function, or the addresses of a native one and of its data."""
-        self.learner = learner
+        self.learner, self.blocks = learner, blocks
         if isinstance(loss, tuple):
             self.native, self.data = <native_loss><uintptr_t>loss[0], <void *><uintptr_t>loss[1]
         else:
@@ -71,8 +76,10 @@ cdef class Loop(Stateful):
         self.learner.acquire(IN_RUN)
         return self
 
-    def __exit__(self, *error):
+    def __exit__(self, kind, error, traceback):
         self.learner.status = IDLE
+        if isinstance(error, Exception):
+            error.add_note(f"in round {self.t} of the run")
 
     def advance(self, int64_t end):
         """Play up to round `end`, or for one slice of time."""
@@ -96,7 +103,9 @@ cdef class Loop(Stateful):
     cdef int play(self, int64_t end) except -1 nogil:
         cdef double loss
         while self.t < end:
-            self.learner.propose(NULL, self.action, self.memo)
+            if self.learner.context_size:
+                self.next_context()
+            self.learner.propose(self.context, self.action, self.memo)
             self.evaluate(self.action, self.feedback)
             self.learner.observe(self.feedback, self.memo)
             loss = self.feedback[0]
@@ -110,6 +119,24 @@ cdef class Loop(Stateful):
                 self.record(loss)
             self.t += 1
         return 0
+
+    cdef inline int next_context(self) except -1 nogil:
+        if self.contexts_left:
+            self.context += self.learner.context_size
+            self.contexts_left -= 1
+            return 0
+        with gil:
+            return self.next_block()
+
+    cdef int next_block(self) except -1:
+        """A stream is read no further than needed, as it may depend on the rounds before."""
+        for block in self.blocks:
+            self.block = read_rows(block, self.learner.context_size, "a context")
+            if count_points(self.block):
+                self.context = <double *>address(self.block)
+                self.contexts_left = count_points(self.block) - 1
+                return 0
+        raise ValueError(f"the contexts ran out after {self.t:,} rounds")
 
     cdef inline int evaluate(self, const double *action, double *feedback) except -1 nogil:
         cdef Py_ssize_t i
@@ -125,7 +152,10 @@ cdef class Loop(Stateful):
 
     cdef int call_python(self, const double *action, double *feedback) except -1:
         cdef Py_ssize_t extra = self.learner.feedback_size - 1
-        answer = self.python_loss(self.t, copy_vector(action, self.learner.action_size))
+        if self.learner.context_size:
+            answer = self.python_loss(self.t, action[0])
+        else:
+            answer = self.python_loss(self.t, copy_vector(action, self.learner.action_size))
         if not extra:
             feedback[0] = read_loss(answer)
             return 0
@@ -138,7 +168,7 @@ cdef class Loop(Stateful):
         return 0
 
     cdef int compare(self, double loss) except -1 nogil:
-        self.learner.act(self.best, NULL, self.best_action)
+        self.learner.act(self.best, self.context, self.best_action)
         self.evaluate(self.best_action, self.best_feedback)
         if not isnan(self.best_feedback[0]):
             self.regret += loss - self.best_feedback[0]

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from bcofast._checks import count
 from bcofast._native import native_addresses
 from bcofast.learners.base import Learner
+from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop
 from bcofast.running.result import Result, Trace
 
@@ -34,6 +35,7 @@ def run(
     loss: Any,
     rounds: int,
     *,
+    contexts: ArrayLike | Iterable[ArrayLike] | None = None,
     best: ArrayLike | None = None,
     data: Any = None,
     trace: int | Literal["full"] | None = None,
@@ -55,8 +57,12 @@ def run(
         the GIL. For `OGD`, a Python loss returns (loss, gradient), and a native one writes the
         gradient after the loss.
     rounds : int
+    contexts : array_like or iterable, optional
+        For a pseudo-1d learner, whose loss gets the played number as x. An array, which may be
+        memory-mapped, has a row for each round. A stream yields single contexts or blocks of rows,
+        and is read only as the rounds need it.
     best : array_like, optional
-        A point to measure regret against. The loss is evaluated there too, in every round.
+        A point, or weights, to measure regret against. The loss is evaluated there in every round.
     data : ndarray or ctypes pointer, optional
         Passed to a native loss.
     trace : int or "full", optional
@@ -80,13 +86,15 @@ def run(
     if callback_every is None:
         callback_every = min(max(1, rounds // 1_000), 100_000)
     every = rounds if callback is None else count(callback_every, "callback_every")
-    marks = _trace_marks(rounds, trace, learner.domain.dim)
-    loop = Loop(learner, native or loss, best, marks)
+    marks = _trace_marks(rounds, trace, 1 if learner.context_size else learner.domain.dim)
+    blocks = context_blocks(contexts, learner.context_size, rounds)
+    loop = Loop(learner, native or loss, blocks, best, marks)
 
     def result() -> Result:
         rows, compared = loop.records[: loop.recorded], best is not None
         regrets = rows[:, 2] if compared else None
-        kept = Trace(marks[: len(rows)], rows[:, 3:], rows[:, 0], rows[:, 1], regrets)
+        played = rows[:, 3] if learner.context_size else rows[:, 3:]
+        kept = Trace(marks[: len(rows)], played, rows[:, 0], rows[:, 1], regrets)
         regret = loop.regret if compared else None
         return Result(learner.recommend(), loop.t, loop.failed, loop.total_loss, regret, kept)
 

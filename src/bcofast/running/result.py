@@ -19,7 +19,7 @@ class Trace:
     t : ndarray of int
         The rounds, counted from 0.
     x : ndarray
-        What was played.
+        What was played: a point a row, or for a pseudo-1d learner a number.
     loss : ndarray
     total_loss, regret : ndarray
         Sums over all rounds up to and including `t`. `regret` is None without a comparator.

@@ -9,7 +9,7 @@ conditions have been checked against the original rows.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -245,7 +245,9 @@ cdef class ActiveSetProjector(Projector):
 
     cdef Constraint most_broken(self) noexcept nogil:
         """Rows that were broken before are tried first, as a search of all rows costs most."""
-        cdef double tolerance = min(NOISE * self.scale, self.finest if self.looseness == 1 else INFINITY)
+        cdef double tolerance = NOISE * self.scale
+        if self.looseness == 1:
+            tolerance = min(tolerance, self.finest)
         cdef Constraint worst = Constraint(-1, 0, 0, tolerance)
         cdef double *x = self.x
         cdef double excess, side

@@ -12,6 +12,8 @@ from bcofast.sets._hull import DEPENDENT, open_cone
 
 #: The search ends when the polytope lies within this times d of the ellipsoid.
 WANTED_RATIO = 1.02
+#: The last digits come slowly, so after this many steps it settles for a little less.
+GOOD_RATIO, GOOD_AFTER = 1.045, 30
 #: Weight shared evenly among the rows, as a share of d, so that none stops repelling the centre.
 EVEN_WEIGHT = 0.005
 #: The weights' fixed-point step is damped: at a power of 1, weights and centre can oscillate.
@@ -47,11 +49,14 @@ class _Barrier:
         # Slacks may start many orders apart, which QR survives and Cholesky does not.
         self.axes = _invert_upper(np.linalg.qr(rows / slack[:, None], mode="r"))
 
+    def renew(self) -> None:
+        """Recompute the normals, whose updates lose digits while the slacks change by orders."""
+        self.normals = self.rows @ self.axes / self.slack[:, None]
+
     def whiten(self) -> None:
-        normals = self.rows @ self.axes / self.slack[:, None]
-        weighted = normals * np.sqrt(self.weights)[:, None]
+        weighted = self.normals * np.sqrt(self.weights)[:, None]
         change = _invert_upper(np.linalg.cholesky(weighted.T @ weighted, upper=True))
-        self.axes, self.normals = self.axes @ change, normals @ change
+        self.axes, self.normals = self.axes @ change, self.normals @ change
         self.gradient = self.weights @ self.normals
         self.decrement = float(np.linalg.norm(self.gradient))
 
@@ -72,7 +77,9 @@ class _Barrier:
 
     def _move(self, against: Floats) -> None:
         self.center = self.center - self.axes @ against
-        self.slack = self.slack * (1 + self.normals @ against)
+        growth = 1 + self.normals @ against
+        self.slack = self.slack * growth
+        self.normals /= growth[:, None]
 
 
 def _invert_upper(matrix: ArrayLike) -> Floats:
@@ -90,13 +97,13 @@ def inscribe(rows: Floats, slack: Floats) -> Ellipsoid:
     count, dim = rows.shape
     barrier = _find_center(rows, slack)
     barrier.weights *= dim / count
-    for _ in range(MAX_STEPS):
+    for step in range(MAX_STEPS):
         barrier.whiten()
         reaches = np.einsum("ij,ij->i", barrier.normals, barrier.normals)
         reach, offset = np.sqrt(reaches.max()), barrier.decrement
         if reach * offset < 1:
             ratio = reach * (reach * barrier.weights.sum() + offset) / (1 - reach * offset)
-            if ratio <= WANTED_RATIO * dim:
+            if ratio <= dim * (WANTED_RATIO if step < GOOD_AFTER else GOOD_RATIO):
                 return Ellipsoid(barrier.center, barrier.axes / reach, float(ratio))
         barrier.reweight(reaches)
     raise ArithmeticError("the polytope is too ill-conditioned to round")
@@ -114,6 +121,7 @@ def _find_center(rows: Floats, slack: Floats) -> _Barrier:
             direction, left = open_cone(rows)
             if left.any():
                 raise UnboundedError(direction)
+        barrier.renew()
         barrier.whiten()
         if barrier.decrement < 0.25:
             return barrier

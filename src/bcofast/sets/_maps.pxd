@@ -16,6 +16,8 @@ cdef class AffineMap(Stateful):
     # The z whose image is x; the nearest one, if M preserves angles.
     # `work` has room for dim values.
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil
+    # The transpose of M times x, which takes a context or a gradient to the own coordinates.
+    cdef void pull(self, const double *x, double *z) noexcept nogil
 
     cdef inline void probe(self, const double *w, double b, const float *u, double *x,
                            double *work) noexcept nogil:
@@ -37,8 +39,11 @@ cdef class AxisMap(AffineMap):
 cdef class SumZeroMap(AffineMap):
     cdef double scale, lean, share
 
+    cdef void reflect(self, const double *x, double *z, double factor) noexcept nogil
+
 
 cdef class DenseMap(AffineMap):
     cdef double *panels
     cdef int64_t *starts
+    cdef double *matrix
     cdef double *inverse

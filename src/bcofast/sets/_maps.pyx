@@ -2,7 +2,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from bcofast._arrays cimport address, count_points, new_points, new_vector, read_points
 from bcofast._kernels cimport BCO_PANEL, vec
@@ -22,6 +22,9 @@ cdef class AffineMap(Stateful):
         pass
 
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil:
+        pass
+
+    cdef void pull(self, const double *x, double *z) noexcept nogil:
         pass
 
     def scaled(self, factor):
@@ -75,6 +78,11 @@ cdef class AxisMap(AffineMap):
         for i in range(self.local_dim):
             z[i] = (x[self.axes[i]] - self.center[self.axes[i]]) / self.scale[i]
 
+    cdef void pull(self, const double *x, double *z) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.local_dim):
+            z[i] = self.scale[i] * x[self.axes[i]]
+
 
 cdef class SumZeroMap(AffineMap):
     """`scale` times an orthonormal basis of the directions whose coordinates sum to zero.
@@ -100,11 +108,16 @@ cdef class SumZeroMap(AffineMap):
 
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil:
         # The centre is a multiple of (1, ..., 1), to which the basis is orthogonal.
+        self.reflect(x, z, 1 / self.scale)
+
+    cdef void pull(self, const double *x, double *z) noexcept nogil:
+        self.reflect(x, z, self.scale)
+
+    cdef void reflect(self, const double *x, double *z, double factor) noexcept nogil:
         cdef Py_ssize_t i, last = self.local_dim
         cdef double shift = self.share * vec.sum(x, last) + self.lean * x[last]
-        cdef double shrink = 1 / self.scale
         for i in range(last):
-            z[i] = (x[i] - shift) * shrink
+            z[i] = (x[i] - shift) * factor
 
 
 cdef class DenseMap(AffineMap):
@@ -113,7 +126,7 @@ cdef class DenseMap(AffineMap):
     def __init__(self, center, matrix, inverse):
         AffineMap.__init__(self, center, matrix.shape[1])
         self.arguments = center, matrix, inverse
-        self.inverse = self.hold(inverse)
+        self.matrix, self.inverse = self.hold(matrix), self.hold(inverse)
         padded = np.pad(matrix, ((0, BCO_PANEL), (0, 0)))
         panels = [padded[row:row + BCO_PANEL] for row in range(0, self.dim, BCO_PANEL)]
         starts = [np.append(panel.any(axis=0), True).argmax() for panel in panels]
@@ -131,3 +144,7 @@ cdef class DenseMap(AffineMap):
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil:
         vec.combine(work, 1, x, -1, self.center, self.dim)
         vec.multiply(z, self.inverse, self.dim, NULL, self.local_dim, work, self.dim)
+
+    cdef void pull(self, const double *x, double *z) noexcept nogil:
+        memset(z, 0, self.local_dim * sizeof(double))
+        vec.add_rows(z, 1, x, self.matrix, self.local_dim, NULL, self.dim, self.local_dim)

@@ -14,6 +14,8 @@ cdef class Projector(Stateful):
 
     # Writes x only on success. y is finite, and does not overlap x.
     cdef int project(self, const double *y, double *x) except -1 nogil
+    # w = project(w + a x)
+    cdef int advance(self, double *w, double a, const double *x) except -1 nogil
 
     cdef inline int step(self, double *w, double b, const float *u) except -1 nogil:
         """w = project(w + b u)"""

@@ -28,6 +28,10 @@ cdef class Projector(Stateful):
     cdef int project(self, const double *y, double *x) except -1 nogil:
         raise NotImplementedError
 
+    cdef int advance(self, double *w, double a, const double *x) except -1 nogil:
+        vec.combine(self.query, 1, w, a, x, self.dim)
+        return self.project(self.query, w)
+
     def project_points(self, y):
         """Project one point, or one point per row."""
         queries = read_points(y, self.dim, "y")
@@ -75,6 +79,12 @@ cdef class BallProjector(Projector):
             vec.combine(x, shrink, y, 1 - shrink, self.center, self.dim)
         return 0
 
+    cdef int advance(self, double *w, double a, const double *x) except -1 nogil:
+        if vec.advance(w, a, x, self.center, self.dim) < self.radius * self.radius:
+            return 0
+        memcpy(self.query, w, self.dim * sizeof(double))
+        return self.project(self.query, w)
+
 
 @cython.final
 cdef class BoxProjector(Projector):
@@ -102,11 +112,12 @@ cdef class SimplexProjector(Projector):
 
     cdef int project(self, const double *y, double *x) except -1 nogil:
         cdef double *support = self.support
-        cdef double top = y[0], shift = -self.total, value
+        cdef double[2] ends
+        cdef double top, shift = -self.total, value
         cdef Py_ssize_t i, size = 0, before = self.dim + 1
         # Measuring from the largest coordinate keeps the digits that matter in a far query.
-        for i in range(self.dim):
-            top = max(top, y[i])
+        vec.extremes(ends, y, NULL, self.dim)
+        top = ends[1]
         for i in range(self.dim):
             support[size] = y[i] - top
             size += y[i] - top >= shift

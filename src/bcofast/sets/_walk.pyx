@@ -44,7 +44,7 @@ cdef class Walk(Stateful):
         cdef Py_ssize_t axis
         for axis in range(self.dim):
             column = self.columns + axis * self.count
-            vec.ratio_range(rates, column, self.slack, self.count)
+            vec.extremes(rates, column, self.slack, self.count)
             # Staying clear of the chord's ends keeps every slack positive in spite of rounding.
             share = self.uniforms.draw()
             move = (1 - 1e-9) * (share / rates[0] + (1 - share) / rates[1])
