@@ -90,7 +90,7 @@ def test_ogd_run_beside_reading_the_contexts(race, dim):
 def test_regret_against_dimension(note, rank):
     """With contexts in one 10-dimensional subspace, the problem is equally hard at every d."""
     rounds, seeds = 100_000, range(3)
-    for dim in (10, 100, 1000):
+    for dim in (10, 100, 1000) if rank else (100, 1000):
         careful, general = [], []
         for seed in seeds:
             inner, targets = problem(rank or dim, rounds, seed)

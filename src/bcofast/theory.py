@@ -2,8 +2,8 @@
 
 Throughout, ball(r) ⊆ K ⊆ ball(R) about the set's centre, d is its affine dimension, T is the
 horizon, losses are convex with |f| ≤ c, and L is their Lipschitz constant. In the pseudo-1d case
-W is the set's diameter, C bounds the loss, and D bounds the contexts' length. docs/theory.md has the
-derivations.
+W is the set's diameter, C bounds the loss, and D bounds the contexts' length. The derivations are
+in docs/theory.md.
 """
 
 from __future__ import annotations

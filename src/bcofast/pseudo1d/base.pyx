@@ -108,10 +108,11 @@ cdef class Pseudo1dLearner(Learner):
         weights = self.recommend()
         contexts = read_points(context, self.context_size, "the context")
         numbers = new_vector(count_points(contexts))
+        cdef const double *row
         cdef Py_ssize_t i
         for i in range(count_points(contexts)):
-            self.act(<double *>address(weights), <double *>address(contexts) + i * self.context_size,
-                     <double *>address(numbers) + i)
+            row = <double *>address(contexts) + i * self.context_size
+            self.act(<double *>address(weights), row, <double *>address(numbers) + i)
         return numbers if contexts.ndim == 2 else float(numbers[0])
 
     def played_weights(self, ticket=None):
