@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 COMPILED := $(shell find csrc -type f) $(shell find src -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test lint bench regret clean
 .PRECIOUS: $(VENV)/%.group
 
 build: $(VENV)/built
@@ -22,6 +22,9 @@ lint: $(VENV)/lint.group $(VENV)/installed
 
 bench: build $(VENV)/bench.group
 	$(BIN)/pytest -q bench --benchmark-quiet $(ARGS)
+
+regret: build $(VENV)/bench.group
+	$(BIN)/python bench/regret.py --plot docs/regret.png
 
 clean:
 	rm -rf build $(VENV)/built

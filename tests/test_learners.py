@@ -1,5 +1,6 @@
 """What the base class promises, checked for every learner."""
 
+import contextlib
 import copy
 import pickle
 import threading
@@ -114,30 +115,39 @@ def test_a_refused_loss_changes_nothing(learner, loss, error):
     assert_same_future(learner, twin)
 
 
-def test_a_failing_projection_changes_nothing():
-    broken = []
+def test_a_failing_projection_changes_nothing(kind):
+    failures, random = [], np.random.default_rng(0)
 
     def project(y):
-        if broken:
+        if failures and random.random() < 0.02:
+            failures.append(y)
             raise OSError("no licence")
         return shapes.onto_cube(y)
 
+    def insist(call, *arguments):
+        while True:
+            with contextlib.suppress(OSError):
+                return call(*arguments)
+
     domain = bco.CustomSet(project, [3, 3], 1, 2)
-    learner, twin = (learners.build(bco.BGD, domain) for _ in range(2))
-    x = learner.ask()
-    broken.append(True)
-    with pytest.raises(OSError, match="no licence"):
-        tell(learner, x)
-    broken.clear()
-    tell(learner, x)
-    play(twin, 1)
-    assert_same_future(learner, twin)
+    learner, twin = (learners.build(kind, domain) for _ in range(2))
+    expected, played = play(twin, 150), []
+    failures.append(None)
+    for _ in range(150):
+        played.append(insist(ask, learner))
+        insist(tell, learner, played[-1])
+    np.testing.assert_array_equal(played, expected)
+    assert len(failures) > 1 or kind is bco.KernelizedEXP3  # particles project only to renew
 
 
-def test_the_papers_learners_refuse_infinity(learner):
+def test_only_the_theorems_learners_refuse_infinity(learner):
     x = ask(learner)
-    with pytest.raises(ValueError, match="infinite loss"):
+    if learner.regret_bound < np.inf:
+        with pytest.raises(ValueError, match="infinite loss"):
+            tell(learner, x, np.inf)
+    else:
         tell(learner, x, np.inf)
+    assert learner.open_asks == (learner.regret_bound < np.inf)
 
 
 def test_open_asks_are_limited():

@@ -196,7 +196,6 @@ def test_a_long_run_shows_a_bar_on_a_terminal_only(monkeypatch, terminal):
 def test_the_demo_learns_and_stays_under_its_bound():
     command = [sys.executable, "-m", "bcofast", "demo", "--rounds", "100000"]
     lines = subprocess.check_output(command, text=True).replace(",", "").splitlines()
-    figures = {line[:19].strip(): line[19:].strip(")").split() for line in lines}
-    regret, idle = float(figures["regret"][0]), float(figures["regret"][-1])
-    assert 0 < regret < min(idle / 2, float(figures["theorem's bound"][0]))
-    assert float(figures["rounds per second"][0]) > 0
+    default, bgd, idle = (line.split("]")[1].split() for line in lines[-3:])
+    assert 0 < float(default[0]) < float(bgd[0]) < min(float(idle[0]) / 2, float(bgd[1]))
+    assert float(default[2]) > 0

@@ -1,7 +1,7 @@
 """Bandit convex optimisation: choose a point in a convex set from one noisy loss per round."""
 
 from bcofast import theory
-from bcofast.learners import BGD, OGD, Learner
+from bcofast.learners import BGD, OGD, Learner, Optimizer
 from bcofast.pseudo1d import (
     CustomModel,
     Exponential,
@@ -14,7 +14,7 @@ from bcofast.pseudo1d import (
     Pseudo1dLearner,
     Pseudo1dOGD,
 )
-from bcofast.running import Result, Trace, run
+from bcofast.running import Result, Trace, minimize, run
 from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simplex
 
 __version__ = "0.1.0"
@@ -36,12 +36,14 @@ __all__ = [
     "Logistic",
     "Model",
     "OptPBCO",
+    "Optimizer",
     "Polytope",
     "Pseudo1dLearner",
     "Pseudo1dOGD",
     "Result",
     "Simplex",
     "Trace",
+    "minimize",
     "run",
     "theory",
 ]

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"bcofast {bco.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     command = commands.add_parser("demo", help="learn a constrained problem, and report the regret")
-    command.add_argument("--rounds", type=int, default=1_000_000)
+    command.add_argument("--rounds", type=int, default=300_000)
     command.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
     try:
@@ -35,25 +35,34 @@ def demo(rounds: int, seed: int) -> None:
     domain = bco.Polytope(A_ub=[[1, 1, 1]], b_ub=[1], lb=0)
     wanted = np.array([0.8, 0.4, 0.1])
     best, noise, place = domain.project(wanted), 0.1, wanted.tolist()
-    # The distance is 1-Lipschitz, and greatest at a vertex.
-    vertices = np.vstack([np.zeros(3), np.eye(3)])
-    loss_bound = float(np.linalg.norm(vertices - wanted, axis=1).max()) + noise
-    learner = bco.BGD(domain, horizon=rounds, loss_bound=loss_bound, lipschitz=1, rng=seed)
     errors: list[float] = np.random.default_rng(seed).uniform(-noise, noise, 65_537).tolist()
 
     def loss(t: int, x: Floats) -> float:
         return math.dist(x.tolist(), place) + errors[t % len(errors)]
 
-    start = time.perf_counter()
-    result = bco.run(learner, loss, rounds, best=best)
-    seconds = time.perf_counter() - start
+    # BGD needs constants: the distance is 1-Lipschitz, and greatest at a vertex.
+    farthest = max(math.dist(vertex, place) for vertex in np.eye(4, 3))
+    learners = [
+        bco.Optimizer(domain, rng=seed),
+        bco.BGD(domain, horizon=rounds, loss_bound=farthest + noise, lipschitz=1, rng=seed),
+    ]
+    print(f"Get near {wanted} with x >= 0 and sum(x) <= 1, from one noisy distance a round.")
+    print(f"The best point is {_show(best)}. There are {rounds:,} rounds, with a Python loss.\n")
+    _print_row("learner", "ends at", "regret", "theorem's bound", "rounds per second")
+    for learner in learners:
+        start = time.perf_counter()
+        result = bco.run(learner, loss, rounds, best=best)
+        speed = rounds / (time.perf_counter() - start)
+        bound = f"{learner.regret_bound:,.0f}" if learner.regret_bound < math.inf else "none"
+        name = type(learner).__name__
+        _print_row(name, _show(result.x), f"{result.regret:,.0f}", bound, f"{speed:,.0f}")
     idle = rounds * (loss(0, domain.center) - loss(0, best))
-    with np.printoptions(precision=3, suppress=True):
-        print(f"Bandit Gradient Descent: get near {wanted} with x >= 0 and sum(x) <= 1,")
-        print(f"from one noisy distance per round, for {rounds:,} rounds.\n")
-        print(f"start              {domain.center}")
-        print(f"learnt             {result.x}")
-        print(f"best               {best}")
-    print(f"regret             {result.regret:,.0f}  (never moving: {idle:,.0f})")
-    print(f"theorem's bound    {learner.regret_bound:,.0f}")
-    print(f"rounds per second  {rounds / seconds:,.0f}  (with a Python loss)")
+    _print_row("never moving", _show(domain.center), f"{idle:,.0f}", "", "")
+
+
+def _show(x: Floats) -> str:
+    return "[" + " ".join(f"{value:.3f}" for value in x) + "]"
+
+
+def _print_row(name: str, point: str, regret: str, bound: str, speed: str) -> None:
+    print(f"{name:14}{point:21}{regret:>8}{bound:>17}{speed:>19}".rstrip())

@@ -16,8 +16,6 @@ from bcofast.pseudo1d.base cimport Ask
 
 import numpy as np
 
-from bcofast.sets import Box
-
 cdef enum:
     GRID = 32
 cdef double TAILS = 3.5  # the grid's reach, in standard deviations
@@ -43,9 +41,7 @@ cdef class Gaussian(Belief):
         self.keep_part("reach", self.reach)
         self.center = self.keep_doubles("center", self.dim)
         self.covariance = self.keep_doubles("covariance", self.dim * self.dim)
-        # The uniform distribution's variance: exact for a cube, a ball and a simplex.
-        is_cube = isinstance(chart.domain, Box)
-        variance = 1 / 3.0 if is_cube else chart.domain.outer_radius / (self.dim + 2)
+        variance = chart.domain._spread**2
         np.fill_diagonal(self.kept["covariance"].reshape(self.dim, self.dim), variance)
         self.gain, self.moved = self.scratch(self.dim), self.scratch(self.dim)
         self.nearest = self.scratch(self.dim)

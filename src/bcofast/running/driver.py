@@ -1,4 +1,4 @@
-"""`run`: the Python around the compiled loop."""
+"""`run` and `minimize`: the Python around the compiled loop."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,9 +18,14 @@ from numpy.typing import ArrayLike, NDArray
 from bcofast._checks import count
 from bcofast._native import native_addresses
 from bcofast.learners.base import Learner
+from bcofast.learners.optimizer import Optimizer
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop
 from bcofast.running.result import Result, Trace
+from bcofast.sets import ConvexSet
+
+if TYPE_CHECKING:
+    from bcofast._checks import Seed
 
 LOSS_SIGNATURE = "void (int64_t, const double *, int64_t, double *, void *)"
 TRACE_ROUNDS = 1_000
@@ -109,6 +114,37 @@ def run(
     if loop.t and loop.failed == loop.t:
         warnings.warn("every loss was NaN, so nothing was learnt", RuntimeWarning, stacklevel=2)
     return result()
+
+
+def minimize(
+    fun: Any,
+    domain: ConvexSet,
+    *,
+    rounds: int,
+    x0: ArrayLike | None = None,
+    rng: Seed = None,
+    **options: Any,
+) -> Result:
+    """Minimise a noisy function over a set, in `rounds` evaluations.
+
+    This is `run` with `Optimizer`. The answer is the result's `x`.
+
+    Parameters
+    ----------
+    fun : callable
+        ``fun(x)`` gives the loss: NaN if the measurement failed, and +inf if x is unacceptable.
+        A native loss works too, as in `run`.
+    domain : ConvexSet
+    rounds : int
+    x0 : array_like, optional
+        Where to start; the set's centre by default.
+    rng : seed or Generator, optional
+    **options
+        Passed to `run`.
+    """
+    is_python = native_addresses(fun, LOSS_SIGNATURE) is None and callable(fun)
+    loss = (lambda t, x: fun(x)) if is_python else fun
+    return run(Optimizer(domain, x0=x0, rng=rng), loss, rounds, **options)
 
 
 def _trace_marks(rounds: int, trace: int | str | None, dim: int) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -118,6 +119,19 @@ class ConvexSet(ABC):
         distance: Floats = np.linalg.norm(points - self.project(points), axis=1)
         size = np.linalg.norm(self.center) + self.outer_radius
         return distance <= float(tol * min(1, self.outer_radius) + ROUNDING * size)
+
+    @property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        """Limits on each coordinate, to which a point is clipped so that they hold exactly."""
+        return np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
+
+    @property
+    def _spread(self) -> float:
+        """A uniform point's standard deviation along any direction, if the set is rounded.
+
+        It is exact for a ball and a simplex.
+        """
+        return math.sqrt(self.inner_radius * self.outer_radius / (self.affine_dim + 2))
 
     def _scaled(self, factor: float) -> ConvexSet:
         return Scaled(self, factor)

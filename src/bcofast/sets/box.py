@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +57,14 @@ class Box(ConvexSet):
         room = tol * np.minimum(1, np.where(self.ub > self.lb, self.ub - self.lb, 1))
         room += ROUNDING * size
         return np.asarray(((points >= self.lb - room) & (points <= self.ub + room)).all(axis=1))
+
+    @property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        return self.lb, self.ub
+
+    @property
+    def _spread(self) -> float:
+        return self.inner_radius / math.sqrt(3)
 
     def _scaled(self, factor: float) -> Box:
         half = factor * self._half_widths

@@ -149,6 +149,10 @@ class Polytope(ConvexSet):
     def outer_radius(self) -> float:  # type: ignore[override]
         return self._shape.outer_radius
 
+    @property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        return self._constraints.lb, self._constraints.ub
+
     def _scaled(self, factor: float) -> ConvexSet:
         if isinstance(self._shape, Box):
             return self._shape.scaled(factor)

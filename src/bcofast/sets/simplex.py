@@ -29,6 +29,10 @@ class Simplex(ConvexSet):
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         return self.total * random.dirichlet(np.ones(self.dim), n)
 
+    @property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        return np.zeros(self.dim), np.full(self.dim, self.total)
+
     def _hull_map(self) -> AffineMap:
         return SumZeroMap(self.center, 1.0) if self.affine_dim else super()._hull_map()
 

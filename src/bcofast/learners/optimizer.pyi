@@ -1,0 +1,10 @@
+from numpy.typing import ArrayLike
+
+from bcofast._checks import Seed
+from bcofast.learners.base import PointLearner
+from bcofast.sets.base import ConvexSet
+
+class Optimizer(PointLearner):
+    def __init__(
+        self, domain: ConvexSet, *, x0: ArrayLike | None = None, rng: Seed = None
+    ) -> None: ...

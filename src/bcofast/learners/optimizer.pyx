@@ -1,0 +1,367 @@
+"""The default learner: a local quadratic model, played by Thompson sampling within a trust region.
+
+`_surrogate` is the model, and `_opening` finds its scales. `_planner` and `_prober` choose points.
+`_drift` and `_sentry` detect slow and sudden change. Everything works in the set's rounded
+coordinates. A *surprise* is a residual in units of its predicted standard deviation.
+"""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memmove
+
+from bcofast._arrays cimport read_vector
+from bcofast._kernels cimport vec
+from bcofast.learners._drift cimport Drift
+from bcofast.learners._opening cimport Opening, Scales, learn_from, least_noise, residual_variance
+from bcofast.learners._planner cimport Planner
+from bcofast.learners._prober cimport Prober
+from bcofast.learners._sentry cimport (
+    AUDIT_HOME,
+    CHECK_ANCHOR,
+    CHECK_HOME,
+    CHECK_SCALE,
+    CHECK_START,
+    LEARN,
+    OUTLIER,
+    PROBE,
+    RESTART_AT_ANCHOR,
+    RESTART_AT_HOME,
+    RESTART_HERE,
+    Sentry,
+    Verdict,
+)
+from bcofast.learners._surrogate cimport LEVEL, SLOPES, Forecast, Surrogate
+from bcofast.learners.base cimport PointLearner, checked_domain
+from bcofast.sets._maps cimport AffineMap
+
+cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
+cdef double CENTER_STEP = 0.34  # the most that a plan moves the centre, in trust radii
+cdef double INWARD = 0.9  # a check of the scale starts this far out, so that no face can stop it
+cdef double PLAN_SHARE = 0.02  # a plan lasts this share of the model's memory
+cdef double MIRRORING_RATE = 0.1  # a level that drifts faster gets probes in mirrored pairs
+
+# Surprises are clipped here before they adapt anything. A normal one then has this mean square.
+cdef double CLIP = 2.5, CLIPPED_MEAN = 0.977
+# The share by which one surprise moves a scale, once the opening is over.
+cdef double NOISE_GAIN = 0.006, MISFIT_GAIN = 0.009
+cdef double YOUNG_NOISE_GAIN = 0.7  # over the age, while that is more
+cdef double LEAST_MISFIT = 1e-3, MOST_MISFIT = 1
+
+cdef enum:
+    CENTER_TURNS = 30  # of the planner's solver
+    LONGEST_PLAN = 16  # rounds
+    LONGEST_SHAPE = 64  # rounds between analyses of the curvature
+    SHAPE_SHARE = 32  # or the age over this, while that is less
+    FIRST_FIT = 3  # observations
+    PLATEAU = 4  # equal losses in a row that make one
+    PATIENCE = 20  # infinite losses in a row, before there is a model, that condemn the start
+
+# The memo. After the point comes its offset from the centre of that time.
+cdef enum:
+    PURPOSE
+    ERA
+    POINT
+
+
+cdef class Optimizer(PointLearner):
+    """The default learner: little regret, with no horizon, bound or step size to supply.
+
+    It fits a quadratic to the losses near its best guess, and plays the least point of a plausible
+    version of it. It follows drift and jumps, and shrugs off outliers. A loss of +inf means that
+    the point is unacceptable, and it moves away from a region that keeps giving it. Its regret does
+    not depend on the loss's scale or offset, or on a coordinate's units.
+
+    It has no worst-case theorem, so `regret_bound` is infinite.
+
+    Parameters
+    ----------
+    domain : ConvexSet
+    x0 : array_like, optional
+        The first point to play, such as today's settings; the set's centre by default. The learner
+        comes back to it if a change makes it the better place.
+    rng : seed or Generator, optional
+
+    Notes
+    -----
+    Up to 16 dimensions the model has all its curvatures, and a round costs O(d⁴). Up to 128 it has
+    one for each axis, at O(d²). Beyond that it has a single one, at O(d).
+    """
+
+    cdef AffineMap map
+    cdef Py_ssize_t local_dim
+    cdef double *lb
+    cdef double *ub
+    cdef double *x0
+    cdef double *home  # x0 in the rounded coordinates
+    cdef Surrogate model
+    cdef Opening opening
+    cdef Planner planner
+    cdef Drift drift
+    cdef Sentry sentry
+    cdef Prober prober
+
+    cdef Scales scales  # `slope` is zero until there is a model
+    cdef double *center  # the model's origin, and the best guess
+    # Each restart begins an era, and losses from an earlier one are ignored.
+    cdef int64_t era, age, has_asked
+    cdef int64_t planned_at, shaped_at, plan_is_due
+    cdef double *step
+    cdef double *work
+
+    def __init__(self, domain, *, x0=None, rng=None):
+        chart = checked_domain(domain).rounded()
+        if x0 is None:
+            start = domain.center
+        else:
+            x0 = read_vector(x0, domain.dim, "x0").copy()
+            nearest = domain.project(x0)
+            if not domain.contains(x0):
+                raise ValueError(f"x0 is outside the set, whose nearest point is {nearest}")
+            start = x0 if domain.contains(x0, tol=0) else nearest
+        cdef Py_ssize_t d = chart.domain.dim
+        self.map, self.local_dim = chart._map, d
+        self.lb, self.ub = self.constant(domain._bounds[0]), self.constant(domain._bounds[1])
+        self.x0, self.home = self.constant(start), self.keep_doubles("home", d)
+        self.kept["home"][:] = chart.domain.project(chart.forward(start))
+        self.model = Surrogate(d, chart.domain._spread)
+        self.opening, self.drift, self.sentry = Opening(self.model), Drift(self.model), Sentry(d)
+        self.planner = Planner(self.model, chart.domain._new_projector())
+        self.prober = Prober(self.planner, rng)
+        self.keep_state()
+        self.step, self.work = self.scratch(domain.dim), self.scratch(domain.dim)
+        self.restart(self.home, INFINITY)
+        self.has_asked, self.accepts_infinity = False, True
+        self.build(dict(domain=domain, x0=x0), POINT + 2 * d)
+
+    cdef int keep_state(self) except -1:
+        self.keep_part("model", self.model)
+        self.keep_part("opening", self.opening)
+        self.keep_part("planner", self.planner)
+        self.keep_part("drift", self.drift)
+        self.keep_part("sentry", self.sentry)
+        self.keep_part("prober", self.prober)
+        self.center = self.keep_doubles("center", self.local_dim)
+        self.keep_double("slope", &self.scales.slope)
+        self.keep_double("noise", &self.scales.noise)
+        self.keep_double("misfit", &self.scales.misfit)
+        self.keep_double("bend", &self.scales.bend)
+        self.keep_int("era", &self.era)
+        self.keep_int("age", &self.age)
+        self.keep_int("has_asked", &self.has_asked)
+        self.keep_int("planned_at", &self.planned_at)
+        self.keep_int("shaped_at", &self.shaped_at)
+        self.keep_int("plan_is_due", &self.plan_is_due)
+
+    cdef void restart(self, const double *point, double loss) noexcept nogil:
+        """Begin a new era. Only the noise and the drift's rates are remembered."""
+        self.planner.clear()
+        self.drift.clear()
+        self.era += 1
+        self.scales.slope = self.planned_at = self.shaped_at = self.plan_is_due = 0
+        self.begin_at(point, loss)
+
+    cdef void begin_at(self, const double *point, double loss) noexcept nogil:
+        """Make this the era's first point, with its loss if that is finite."""
+        memmove(self.center, point, self.local_dim * sizeof(double))
+        self.opening.restart(self.center, self.scales.noise)
+        self.sentry.restart(self.center, loss)
+        self.prober.radius, self.age = self.prober.first_radius, loss < INFINITY
+        if self.age:
+            self.opening.record(self.center, loss)
+
+    cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
+        cdef double *point = memo + POINT
+        cdef int purpose = self.sentry.wanted
+        cdef bint at_home = not self.has_asked or purpose == CHECK_HOME or purpose == AUDIT_HOME
+        if self.plan_is_due:
+            self.plan()
+        if at_home:
+            memcpy(point, self.home, self.local_dim * sizeof(double))
+        elif purpose == CHECK_ANCHOR or purpose == CHECK_START:
+            memcpy(point, self.sentry.anchor if purpose == CHECK_ANCHOR else self.sentry.start,
+                   self.local_dim * sizeof(double))
+        else:
+            self.explore(point, purpose)
+        vec.combine(point + self.local_dim, 1, point, -1, self.center, self.local_dim)
+        memo[PURPOSE], memo[ERA] = purpose, self.era
+        self.sentry.wanted, self.has_asked = PROBE, True
+        if at_home:
+            vec.clip(action, self.x0, self.lb, self.ub, self.dim)
+        else:
+            self.place(point, action)
+        return 0
+
+    cdef void place(self, const double *point, double *x) noexcept nogil:
+        self.map.apply(point, self.work)
+        vec.clip(x, self.work, self.lb, self.ub, self.dim)
+
+    cdef int explore(self, double *point, int purpose) except -1 nogil:
+        cdef bint is_second = (self.rounds + self.tickets.open_count) % 2
+        self.prober.draw(is_second and self.drift.level_rate > MIRRORING_RATE)
+        if purpose == CHECK_SCALE:
+            vec.combine(self.step, INWARD, self.center, 0, self.center, self.local_dim)
+            self.prober.blind(point, self.step, self.prober.first_radius)
+        elif self.scales.slope:
+            self.prober.guided(point, self.center, self.scales.noise)
+        else:
+            self.prober.blind(point, self.center, self.prober.radius)
+        self.prober.finish(point, self.tickets.open_count > 0)
+        return 0
+
+    cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
+        cdef double loss = max(feedback[0], -LARGEST_LOSS)
+        if loss > LARGEST_LOSS:
+            loss = INFINITY
+        if memo[ERA] != self.era or not self.local_dim:
+            return 0
+        if self.plan_is_due:  # first, because it is the only part that can raise
+            self.plan()
+        if self.scales.slope:
+            self.learn_with_model(<int>memo[PURPOSE], memo + POINT, loss)
+        elif loss == INFINITY:
+            self.search_on()
+        else:
+            self.learn_without_model(memo + POINT, loss)
+        return 0
+
+    cdef void search_on(self) noexcept nogil:
+        """An infinite loss before there is a model: stay nearer a good point, or look for one."""
+        self.sentry.refusals += 1
+        if not self.age:
+            self.prober.widen()
+        elif self.sentry.refusals <= PATIENCE:
+            self.prober.shrink()
+        else:
+            self.restart(self.center, INFINITY)
+
+    cdef void learn_without_model(self, const double *point, double loss) noexcept nogil:
+        if not self.age:
+            if self.era == 1 and not self.sentry.refusals:
+                self.sentry.home_loss = loss
+            self.begin_at(point, loss)
+        elif self.age <= PLATEAU or loss == self.sentry.anchor_loss:
+            self.age, self.sentry.refusals = self.age + 1, 0
+            self.opening.record(point, loss)
+            if self.age >= FIRST_FIT and not self.refit():
+                self.prober.widen()
+        # A plateau has ended. It may have been a spell and not a place, so the model leaves it out.
+        elif loss < self.sentry.anchor_loss:
+            self.restart(point, loss)
+        else:
+            self.restart(self.center, INFINITY)
+
+    cdef bint refit(self) noexcept nogil:
+        self.plan_is_due = self.opening.fit(&self.scales, self.center, self.drift.level_rate)
+        self.shaped_at = 0
+        return self.plan_is_due
+
+    cdef void learn_with_model(self, int purpose, const double *point, double loss) noexcept nogil:
+        cdef double noise = self.scales.noise, bowl
+        vec.combine(self.step, 1, point, -1, self.center, self.local_dim)
+        self.model.loosen(LEVEL, LEVEL + 1, (self.drift.level_rate * noise) ** 2)
+        cdef double rise = self.model.rise(self.step)
+        cdef Forecast expected = self.model.weigh()
+        cdef double variance = residual_variance(expected, self.scales, rise)
+        cdef double residual = loss - expected.mean, sd = sqrt(variance)
+        if purpose != PROBE:
+            bowl = 0.5 * self.planner.typical * vec.dot(self.step, self.step, self.local_dim)
+            if not self.obey(self.sentry.judge(purpose, loss, residual / sd, noise, bowl), purpose,
+                             point, loss):
+                return
+        if loss == INFINITY:
+            self.back_away(point)
+            return
+        if self.sentry.is_overwhelmed(residual / sd) and self.tickets.open_count > 1:
+            self.restart(self.sentry.anchor, INFINITY)
+            self.era -= 1  # the open asks are measured after the change, so they still count
+            return
+        self.age += 1
+        learn_from(self.model, residual, variance)
+        self.sentry.follow(point, loss, residual / sd, noise,
+                           purpose == PROBE and self.age > self.local_dim + 2)
+        if 2 * (self.local_dim + 2) < self.age < 3 * self.opening.capacity:
+            self.sentry.doubt_start(noise)
+        self.planner.relax(self.step)
+        self.prober.adjust(self.step, residual / sd)
+        self.adapt(point + self.local_dim, residual, sd, rise)
+        if self.opening.record(point, loss):
+            self.refit()
+
+    cdef bint obey(self, Verdict verdict, int purpose, const double *point,
+                   double loss) noexcept nogil:
+        """Act on a check's verdict. Returns whether the model should learn from the check."""
+        if verdict == RESTART_AT_HOME:
+            self.restart(self.home, loss)
+        elif verdict == RESTART_AT_ANCHOR:
+            self.restart(self.sentry.anchor, self.sentry.suspect_loss)
+        elif verdict == RESTART_HERE:
+            if self.era == 1:
+                self.sentry.home_loss = loss if purpose == CHECK_START else INFINITY
+            self.scales.noise = 0
+            self.restart(point, loss)
+            # A steady trend would otherwise restart it for ever.
+            self.sentry.start_is_trusted = purpose == CHECK_START
+        return verdict == LEARN
+
+    cdef void back_away(self, const double *point) noexcept nogil:
+        vec.combine(self.step, 1, point, -1, self.sentry.anchor, self.local_dim)
+        self.planner.repel(self.step)
+        self.sentry.note_refusal()
+        if self.sentry.refusals > 1:
+            self.prober.shrink()
+        self.plan_is_due = True
+
+    cdef void adapt(self, const double *offset, double residual, double sd,
+                    double rise) noexcept nogil:
+        """Follow the noise and the drift, and decide when to plan again."""
+        cdef double surprise = min(max(residual / sd, -CLIP), CLIP)
+        cdef bint has_stepped = self.drift.watch_level(surprise)
+        if self.opening.is_over():
+            # An outlier counts for less than a large surprise, or spikes would pass for noise.
+            self.adapt_scales(
+                (1 if fabs(residual) > OUTLIER * sd else surprise * surprise - CLIPPED_MEAN) / sd,
+                rise,
+            )
+            if has_stepped:
+                self.drift.reopen(residual, sd, self.planner.typical)
+                self.plan_is_due = True
+            self.drift.watch_slopes(offset, surprise, sd)
+        cdef double memory = 1 / (1.0 / self.age + self.drift.slope_rate)
+        if self.age - self.planned_at >= min(LONGEST_PLAN, PLAN_SHARE * memory):
+            self.plan_is_due = True
+
+    cdef void adapt_scales(self, double pull, double rise) noexcept nogil:
+        """Each scale takes the blame for a surprise by its share of the standard deviation."""
+        cdef Scales *scales = &self.scales
+        scales.noise *= 1 + max(NOISE_GAIN, YOUNG_NOISE_GAIN / self.age) * pull * scales.noise
+        scales.noise = max(scales.noise, least_noise(self.model, scales[0]))
+        scales.misfit *= 1 + MISFIT_GAIN * pull * scales.misfit * rise
+        scales.misfit = min(max(scales.misfit, LEAST_MISFIT), MOST_MISFIT)
+
+    cdef int plan(self) except -1 nogil:
+        """Move the centre towards the model's least point, and prepare for the next probes."""
+        cdef Py_ssize_t d = self.local_dim
+        cdef int64_t shape_lasts = min(LONGEST_SHAPE, self.age // SHAPE_SHARE)
+        if not self.shaped_at or self.age - self.shaped_at >= shape_lasts:
+            self.planner.find_curvatures(self.prober.radius)
+            self.shaped_at = self.age
+        self.planner.solve(self.step, self.center, self.model.terms + SLOPES, CENTER_TURNS)
+        memcpy(self.planner.pressure, self.planner.held, d * sizeof(double))
+        cdef double length = sqrt(vec.dot(self.step, self.step, d))
+        cdef double share = min(1.0, CENTER_STEP * self.prober.radius / length) if length else 0
+        vec.combine(self.work, share, self.step, 0, self.step, d)
+        vec.add_scaled(self.center, 1, self.work, d)
+        self.model.shift(self.work)
+        self.model.blur(self.planner.bend(self.work), self.scales.misfit)
+        if self.opening.is_over():
+            self.drift.forget(self.age - self.planned_at, self.age)
+        self.planner.find_root()
+        self.planned_at, self.plan_is_due = self.age, False
+        return 0
+
+    cdef int guess(self, double *point) except -1 nogil:
+        if self.age or self.era > 1:
+            self.place(self.sentry.anchor if self.sentry.refusals else self.center, point)
+        else:
+            vec.clip(point, self.x0, self.lb, self.ub, self.dim)
+        return 0
