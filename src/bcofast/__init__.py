@@ -3,6 +3,7 @@
 from bcofast import theory
 from bcofast.learners import BGD, OGD, Learner
 from bcofast.pseudo1d import (
+    ContextualOptimizer,
     CustomModel,
     Exponential,
     KernelizedEXP3,
@@ -25,6 +26,7 @@ __all__ = [
     "Ball",
     "Box",
     "Chart",
+    "ContextualOptimizer",
     "ConvexSet",
     "CustomModel",
     "CustomSet",

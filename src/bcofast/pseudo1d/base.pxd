@@ -34,5 +34,6 @@ cdef class Pseudo1dLearner(Learner):
     cdef dict constants(self, object domain, object horizon, object loss_bound, object lipschitz,
                         object context_bound)
     cdef int finish(self, dict settings, Py_ssize_t notes_size) except -1
+    cdef int play_witness(self, Ask *ask) except -1 nogil
     cdef int trace_linear(self, const double *memo, double *w) except -1
     cdef int trace_custom(self, const double *memo, double *w) except -1

@@ -2,6 +2,7 @@
 
 from libc.float cimport DBL_MAX
 from libc.math cimport sqrt
+from libc.string cimport memcpy
 
 from bcofast._arrays cimport (
     address,
@@ -87,6 +88,11 @@ cdef class Pseudo1dLearner(Learner):
         self.bound_broken |= ask.breaks_bound
         memo[0] = ask.score
         return 0
+
+    cdef int play_witness(self, Ask *ask) except -1 nogil:
+        """A custom model's range is unknown, so play real weights: those in the first witness."""
+        memcpy(ask.witnesses + self.dim, ask.witnesses, self.dim * sizeof(double))
+        return self.model.score(ask.witnesses, self.dim, ask.context, self.context_size, &ask.score)
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
         return self.update(feedback[0], memo + 1, memo + self.notes_start)

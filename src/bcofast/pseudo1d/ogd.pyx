@@ -87,7 +87,7 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
         return 0
 
     cdef int probe_weights(self, Ask *ask, double sign) except -1 nogil:
-        """A custom model's range is unknown, so play real weights that move g by about δ."""
+        """For a custom model, play weights that move g by about δ."""
         cdef double *gradient = ask.notes + 2
         cdef double *probe = ask.witnesses
         self.model.slope(self.iterate, self.dim, ask.context, self.context_size, gradient)
@@ -99,8 +99,7 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
             self.projector.advance(
                 probe, sign * min(self.delta / length, self.longest_step) / length, gradient
             )
-        memcpy(probe + self.dim, probe, self.dim * sizeof(double))
-        return self.model.score(probe, self.dim, ask.context, self.context_size, &ask.score)
+        return self.play_witness(ask)
 
     cdef int update(self, double loss, const double *context, const double *notes) except -1 nogil:
         cdef double step = self.step_size * loss, length = notes[1]

@@ -1,0 +1,22 @@
+cimport cython
+
+from bcofast._state cimport Stateful
+
+
+@cython.final
+cdef class Watch(Stateful):
+    cdef double dim, count
+    cdef double level, scatter  # running means of the loss, and of its squared residual
+    cdef double best_level, best_scatter  # their least values, slowly forgotten
+    cdef double run  # grows while outliers follow one another, and widens their clip
+    cdef double drift  # the rate at which doubt grows in a round
+    cdef double calm  # rounds since the belief was reopened
+
+    # The loss that a move of the best weights seems to be adding; 0 if there is no sign of one.
+    cdef double added_loss(self, double loss, double residual, double variance,
+                           double clip) noexcept nogil
+    # Doubt was multiplied by `growth` in answer to that.
+    cdef void reopened(self, double growth) noexcept nogil
+    # The logarithm of this round's growth in doubt. `agreement` is that of the step with those
+    # before it, and `pace` the share of its doubt that the belief loses in a round.
+    cdef double follow(self, double agreement, double pace) noexcept nogil

@@ -1,0 +1,144 @@
+"""A Kalman filter's covariance: in full, or in many dimensions only its diagonal."""
+
+cimport cython
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from bcofast._kernels cimport vec
+
+import numpy as np
+
+cdef enum:
+    LARGEST_FULL = 256  # the most dimensions in which correlations are kept
+cdef double SLACK = 1.2  # a variance is cut back to the prior once it is this many times that
+cdef double FOLD = 16  # `scale` goes into the factor once it is this far from 1
+
+
+cdef Covariance new_covariance(Py_ssize_t dim, double prior):
+    return (Full if dim <= LARGEST_FULL else Diagonal)(dim, prior)
+
+
+cdef class Covariance(Stateful):
+    def __init__(self, Py_ssize_t dim, double prior):
+        self.dim, self.prior, self.gain = dim, prior, self.scratch(dim)
+
+    cdef double variance(self, const double *x) noexcept nogil:
+        return self.aim(x)
+
+    cdef double aim(self, const double *x) noexcept nogil:
+        return 0
+
+    cdef void update(self, const double *x, double ratio, double growth) noexcept nogil:
+        pass
+
+    cdef void reopen(self, double growth) noexcept nogil:
+        pass
+
+
+@cython.final
+cdef class Full(Covariance):
+    """P = scale F F'. Unlike P itself, a factor cannot be made indefinite by rounding error."""
+
+    cdef double *factor
+    cdef double *root  # F'x
+    cdef double scale
+    cdef int64_t turn  # the coordinate to check next: one a round keeps the cost at O(d²)
+
+    def __init__(self, Py_ssize_t dim, double prior):
+        Covariance.__init__(self, dim, prior)
+        self.factor, self.root = self.keep_doubles("factor", dim * dim), self.scratch(dim)
+        np.fill_diagonal(self.kept["factor"].reshape(dim, dim), sqrt(prior))
+        self.scale = 1
+        self.keep_double("scale", &self.scale)
+        self.keep_int("turn", &self.turn)
+
+    cdef double variance(self, const double *x) noexcept nogil:
+        memset(self.root, 0, self.dim * sizeof(double))
+        vec.add_rows(self.root, 1, x, self.factor, self.dim, NULL, self.dim, self.dim)
+        return self.scale * vec.dot(self.root, self.root, self.dim)
+
+    cdef double aim(self, const double *x) noexcept nogil:
+        self.aimed = self.variance(x)
+        self.find_gain()
+        return self.aimed
+
+    cdef void find_gain(self) noexcept nogil:
+        cdef double scale = self.scale
+        cdef Py_ssize_t i
+        vec.multiply(self.gain, self.factor, self.dim, NULL, self.dim, self.root, self.dim)
+        for i in range(self.dim):
+            self.gain[i] *= scale
+
+    cdef void rescale(self, double ratio) noexcept nogil:
+        """Potter's update."""
+        cdef double step = (sqrt(ratio) - 1) / self.aimed
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            vec.add_scaled(self.factor + i * self.dim, step * self.gain[i], self.root, self.dim)
+
+    cdef void bound(self, Py_ssize_t i) noexcept nogil:
+        cdef const double *row = self.factor + i * self.dim
+        self.aimed = self.scale * vec.dot(row, row, self.dim)
+        if self.aimed > SLACK * self.prior:
+            memcpy(self.root, row, self.dim * sizeof(double))
+            self.find_gain()
+            self.rescale(self.prior / self.aimed)
+
+    cdef void grow(self, double growth) noexcept nogil:
+        cdef double root
+        cdef Py_ssize_t i
+        self.scale *= growth
+        if not 1 / FOLD < self.scale < FOLD:
+            root, self.scale = sqrt(self.scale), 1
+            for i in range(self.dim * self.dim):
+                self.factor[i] *= root
+
+    cdef void update(self, const double *x, double ratio, double growth) noexcept nogil:
+        if self.aimed > 1e-290:
+            self.rescale(ratio)
+        self.grow(growth)
+        self.bound(self.turn)
+        self.turn = self.turn + 1 if self.turn + 1 < self.dim else 0
+
+    cdef void reopen(self, double growth) noexcept nogil:
+        cdef Py_ssize_t i
+        self.grow(growth)
+        for i in range(self.dim):
+            self.bound(i)
+
+
+@cython.final
+cdef class Diagonal(Covariance):
+    """Each update is exact for the variances, and then the correlations are dropped."""
+
+    cdef double *variances
+
+    def __init__(self, Py_ssize_t dim, double prior):
+        Covariance.__init__(self, dim, prior)
+        self.variances = self.keep_doubles("variances", dim)
+        self.kept["variances"][:] = prior
+
+    cdef double aim(self, const double *x) noexcept nogil:
+        cdef double *gain = self.gain
+        cdef const double *variances = self.variances
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            gain[i] = variances[i] * x[i]
+        self.aimed = vec.dot(gain, x, self.dim)
+        return self.aimed
+
+    cdef void update(self, const double *x, double ratio, double growth) noexcept nogil:
+        cdef double step = (ratio - 1) / self.aimed if self.aimed > 1e-290 else 0
+        cdef double prior = self.prior, kept = min(ratio, 1.0)
+        cdef double *variances = self.variances
+        cdef const double *gain = self.gain
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            # `kept` is a bound that only rounding error can break.
+            variances[i] = min(variances[i] * growth * max(1 + step * gain[i] * x[i], kept), prior)
+
+    cdef void reopen(self, double growth) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            self.variances[i] = min(self.variances[i] * growth, self.prior)

@@ -1,0 +1,14 @@
+cimport cython
+
+from bcofast._state cimport Stateful
+
+
+@cython.final
+cdef class Noise(Stateful):
+    # At a baseline of some `height`, the variance is `typical` times exp(tilt height).
+    cdef double typical, tilt, count
+
+    # `cost` is the loss that a typical miss adds.
+    cdef double variance(self, double height, double cost) noexcept nogil
+    # `surprise` is a squared residual over its variance, of which the noise had this `share`.
+    cdef void learn(self, double surprise, double share, double height, double cost) noexcept nogil

@@ -1,0 +1,300 @@
+"""The default pseudo-1d learner: an extended Kalman filter on the best weights."""
+
+from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
+
+from bcofast._kernels cimport vec
+from bcofast.pseudo1d._baseline cimport Baseline
+from bcofast.pseudo1d._change cimport Watch
+from bcofast.pseudo1d._estimate cimport Estimate
+from bcofast.pseudo1d._noise cimport Noise
+from bcofast.pseudo1d._reach cimport Interval, Reach, new_reach
+from bcofast.pseudo1d._scout cimport Scout
+from bcofast.pseudo1d._shape cimport Forecast, Pair, Shape, expected_terms
+from bcofast.pseudo1d.base cimport Ask, Pseudo1dLearner
+from bcofast.sets._maps cimport AffineMap
+
+import numpy as np
+
+from bcofast._checks import set_point
+
+# A probe's two radii, in standard deviations of the best score. Their contrast shows the shape.
+cdef double NEAR = 0.5, FAR = 1.18
+cdef double JITTER = 0.1  # each radius varies over this share of itself, so that no two asks agree
+cdef double LEAST_DOUBT = 1e-20  # of the prior's: smaller probes would be lost in rounding error
+cdef double STALE = 100  # in standard deviations: a late loss from farther off is dropped
+cdef double LARGEST_LOSS = 1e300, LARGEST_UNITS = 1e30  # limits that keep the arithmetic finite
+
+cdef double SEED_WEIGHT = 0.43  # of a scouting loss in the shape's fit, beside 1 for a fresh one
+cdef double FIRST_NOISE = 0.35  # the share of the scouting losses' variance that is put to noise
+
+# A residual counts as at most CLIP + CLIP_GROWTH sqrt(age / d) standard deviations. The limit
+# widens because clipping skewed noise has a bias, which matters once the variance is small.
+cdef double CLIP = 2, CLIP_GROWTH = 0.045
+cdef double CLIP_FOR_NOISE = 2.4  # times the squared limit, for the noise's own estimate
+cdef double CAUTION = 0.6  # the share of the filter's gain in certainty that is believed
+cdef double HALF_SURE = 0.2  # the shape's evidence at which that share is halved
+cdef double MOMENTUM_FADING = 0.58  # in units of the pace
+
+# While the shape's evidence is under VISIBLE the probes may be too small, so doubt grows: by up to
+# SEARCH times the pace, or times SEARCH_HASTE / age if that is more.
+cdef double VISIBLE = 1.8, SEARCH = 0.6, SEARCH_HASTE = 0.7
+cdef double LEAST_REOPENING = 3.2, MOST_REOPENING = 1e6  # factors on the doubt
+cdef double FRESH_GAIN = 0.1  # the gain to expect at the start, and after a reopening
+cdef double DOUBT_RATE = 0.05, GAIN_RATE = 0.02  # the least rates of those two running means
+
+# An infinite loss moves the score away as a residual of REPULSION standard deviations would, but
+# by at most LONGEST_RETREAT of its own. While the share of such losses is over LOST, doubt grows
+# by LOST_GROWTH a round, and a number with a finite loss is adopted.
+cdef double REPULSION = 4, LONGEST_RETREAT = 0.5, REFUSAL_RATE = 0.1, LOST = 0.7, LOST_GROWTH = 1.2
+
+
+# What an ask leaves for its loss. The score's gradient in rounded coordinates follows it.
+cdef struct Notes:
+    double played  # the gradient's product with weights that give the played score
+    double probe  # the played score, less the expected best one
+    double doubt  # the latter's variance
+    double rung  # while scouting
+
+cdef enum:
+    NOTES = 4
+
+
+cdef class ContextualOptimizer(Pseudo1dLearner):
+    """The default pseudo-1d learner. It has nothing to tune, and no worst-case theorem.
+
+    It keeps a Gaussian belief about the best weights, and plays their score moved by about one
+    standard deviation. It learns the loss's scale, shape and noise as it goes, follows change, and
+    moves away from numbers whose loss is +inf. A round costs O(d²) up to 256 dimensions, and O(d)
+    above, where correlations between features are ignored.
+
+    Parameters
+    ----------
+    domain : ConvexSet
+        The weights' set.
+    model : Model or str, optional
+        Linear by default.
+    w0 : array_like, optional
+        The weights to start from, which must be in the set. By default, its centre.
+    rng : seed or Generator, optional
+    """
+
+    cdef AffineMap map
+    cdef Reach reach
+    cdef Estimate estimate
+    cdef Scout scout
+    cdef Shape shape
+    cdef Baseline baseline
+    cdef Noise noise
+    cdef Watch watch
+    cdef double *gradient
+    # Scouting fixes the units in which the shape sees losses and scores; this is the scores'.
+    cdef double unit
+    cdef double ceiling  # the most doubt that a score is given
+    cdef double doubt, gain  # running means: of that doubt, and of the share that a loss removes
+    cdef double refusals  # the recent share of infinite losses
+
+    def __init__(self, domain, *, model=None, w0=None, rng=None):
+        self.prepare(domain, model, rng)
+        self.accepts_infinity = True
+        chart = domain.rounded()
+        start = np.zeros(chart.domain.dim)
+        if w0 is not None:
+            w0 = np.array(set_point(w0, "w0"))
+            if len(w0) != self.dim:
+                raise ValueError(f"w0 must have shape ({self.dim},), not {w0.shape}")
+            if not domain.contains(w0):
+                raise ValueError("w0 is not in the set")
+            start = chart.forward(domain.project(w0))
+        self.map, self.gradient = chart._map, self.scratch(self.dim)
+        self.estimate, self.watch = Estimate(chart.domain, start), Watch(len(start))
+        self.scout, self.shape, self.noise = Scout(), Shape(), Noise()
+        self.baseline = Baseline(self.context_size)
+        self.keep_part("estimate", self.estimate)
+        self.keep_part("watch", self.watch)
+        self.keep_part("scout", self.scout)
+        self.keep_part("shape", self.shape)
+        self.keep_part("noise", self.noise)
+        self.keep_part("baseline", self.baseline)
+        if self.model.has_linear_score:
+            self.reach = new_reach(domain)
+            self.keep_part("reach", self.reach)
+        self.ceiling, self.gain = INFINITY, FRESH_GAIN
+        self.keep_double("unit", &self.unit)
+        self.keep_double("ceiling", &self.ceiling)
+        self.keep_double("doubt", &self.doubt)
+        self.keep_double("gain", &self.gain)
+        self.keep_double("refusals", &self.refusals)
+        self.finish(dict(domain=domain, w0=w0), NOTES + len(start))
+
+    cdef int choose(self, Ask *ask) except -1 nogil:
+        cdef Notes *notes = <Notes *>ask.notes
+        cdef double *x = ask.notes + NOTES
+        if not self.model.has_linear_score:
+            return self.choose_weights(ask, notes, x)
+        self.map.pull(ask.context, x)
+        self.draw_probe(ask, notes, self.estimate.covariance.variance(x))
+        cdef double local = vec.dot(self.estimate.mean, x, self.estimate.dim)
+        cdef double best = self.reach.middle(ask.context) + local, wanted = best + notes.probe
+        cdef Interval room = Interval(min(best, wanted), max(best, wanted))
+        self.reach.narrow(&room, ask.context, ask.length)
+        # The best score is within reach, even where the range is known only roughly.
+        ask.score = max(room.high, best) if notes.probe > 0 else min(room.low, best)
+        notes.probe = ask.score - best
+        notes.played = local + notes.probe
+        return 0
+
+    cdef int choose_weights(self, Ask *ask, Notes *notes, double *x) except -1 nogil:
+        """For a custom model, play the likeliest weights that move g by about the probe."""
+        cdef double best
+        self.guess(ask.witnesses)
+        self.model.score(ask.witnesses, self.dim, ask.context, self.context_size, &best)
+        self.model.slope(ask.witnesses, self.dim, ask.context, self.context_size, self.gradient)
+        self.map.pull(self.gradient, x)
+        self.draw_probe(ask, notes, self.estimate.covariance.aim(x))
+        if notes.doubt:
+            self.estimate.plan(x, notes.probe)
+            self.map.apply(self.estimate.planned, ask.witnesses)
+        self.play_witness(ask)
+        notes.probe = ask.score - best
+        notes.played = vec.dot(self.estimate.mean, x, self.estimate.dim) + notes.probe
+        return 0
+
+    cdef void draw_probe(self, Ask *ask, Notes *notes, double doubt) noexcept nogil:
+        cdef int draw = <int>(4 * ask.uniforms[0])
+        cdef double radius = FAR if draw & 2 else NEAR
+        notes.doubt, notes.rung = min(doubt, self.ceiling) if 1e-200 < doubt < 1e250 else 0, 1
+        if not self.scout.done:  # alternate sides, so that a slope is not taken for a rise
+            draw = (self.rounds + self.tickets.open_count) & 1
+            radius = notes.rung = self.scout.next_rung(self.tickets.open_count)
+        radius *= 1 + JITTER * (ask.uniforms[1] - 0.5)
+        notes.probe = (radius if draw & 1 else -radius) * sqrt(notes.doubt)
+
+    cdef int update(self, double loss, const double *context, const double *memo) except -1 nogil:
+        cdef const Notes *notes = <const Notes *>memo
+        cdef const double *x = memo + NOTES
+        if not notes.doubt or not self.estimate.covariance.aim(x) > 1e-250:
+            return 0  # no weights would have played differently
+        # The belief may have moved since the ask.
+        cdef double offset = notes.played - vec.dot(self.estimate.mean, x, self.estimate.dim)
+        if loss == INFINITY:
+            return self.retreat(x, notes, offset)
+        loss = min(max(loss, -LARGEST_LOSS), LARGEST_LOSS)
+        if self.refusals > LOST:
+            self.estimate.plan(x, offset)
+            self.estimate.move(1)
+        elif self.scout.done:
+            loss = (loss - self.scout.level) / self.scout.unit
+            self.filter(min(max(loss, -LARGEST_UNITS), LARGEST_UNITS), context, x, notes, offset)
+        else:
+            self.scout.record(notes.rung, offset, notes.doubt, loss)
+            if self.scout.done:
+                self.begin()
+        if self.refusals:
+            self.refusals = self.refusals * (1 - REFUSAL_RATE) if self.refusals > 1e-9 else 0
+        return 0
+
+    cdef void begin(self) noexcept nogil:
+        """Take the units, and a first shape, from the scouting rounds."""
+        cdef Py_ssize_t i
+        self.ceiling = self.scout.ceiling
+        self.doubt = min(self.scout.doubt, self.ceiling)
+        self.unit, self.noise.typical = sqrt(self.doubt), FIRST_NOISE
+        for i in range(self.scout.count):
+            self.shape.seed(self.scout.offsets[i] / self.unit, 1,
+                            (self.scout.trimmed(i) - self.scout.level) / self.scout.unit,
+                            SEED_WEIGHT)
+        self.shape.fit()
+
+    cdef int filter(self, double loss, const double *context, const double *x, const Notes *notes,
+                    double offset) except -1 nogil:
+        """Learn from a finite loss, given in the scout's units."""
+        cdef double square = self.unit * self.unit
+        cdef double doubt = min(self.estimate.covariance.aimed, self.ceiling) / square
+        offset /= self.unit
+        if not 1 / LARGEST_UNITS**2 < doubt < LARGEST_UNITS or offset**2 > STALE**2 * doubt:
+            return 0
+        cdef Forecast forecast = self.shape.forecast(offset, doubt)
+        cdef double residual = loss - forecast.loss - self.baseline.predict(context)
+        cdef double height = self.baseline.height(), cost = self.shape.cost(self.doubt / square)
+        cdef double noise = self.noise.variance(height, cost), variance = noise + forecast.variance
+        cdef double clip = CLIP + CLIP_GROWTH * sqrt(self.shape.age / self.estimate.dim)
+        cdef double surprise = residual * residual / variance
+        cdef double trust = 1 if surprise <= clip * clip else clip / sqrt(surprise)
+        cdef double step = -forecast.slope * trust * residual / variance  # the shift, over `doubt`
+        self.estimate.plan(x, step * doubt * self.unit)
+        # Nothing can fail from here on.
+
+        cdef double added = self.watch.added_loss(loss - self.baseline.from_context(), residual,
+                                                  variance, clip)
+        if added and self.reopen(self.shape.doubt_for(added) * square, variance):
+            return 0
+        cdef double gain = forecast.slope**2 * doubt / variance
+        self.doubt += max(1 / (self.noise.count + 2), DOUBT_RATE) * (doubt * square - self.doubt)
+        self.gain += max(1 / (self.noise.count + 6), GAIN_RATE) * (gain - self.gain)
+        self.advance(x, step / self.unit, gain * trust)
+        self.baseline.learn(context, residual, variance, clip)
+        self.noise.learn(min(surprise, CLIP_FOR_NOISE * clip * clip), noise / variance, height, cost)
+        self.shape.learn(forecast.terms, contrast(notes.probe / self.unit, notes.doubt / square),
+                         trust * residual, 1 / variance)
+        return 0
+
+    cdef void advance(self, const double *x, double step, double gain) noexcept nogil:
+        """Take the planned step. Doubt falls along x, and may grow in all directions."""
+        cdef Py_ssize_t dim = self.estimate.dim
+        cdef double pace = self.gain / dim, evidence = self.shape.evidence
+        cdef double growth = self.watch.follow(step * vec.dot(self.estimate.momentum, x, dim), pace)
+        if evidence < VISIBLE:
+            growth += SEARCH * max(pace, SEARCH_HASTE / self.shape.age) * (1 - evidence / VISIBLE)
+        growth = exp(growth)
+        cdef double before = self.estimate.covariance.aimed
+        cdef double after = max(
+            min(before, self.ceiling) * (1 - CAUTION * gain * evidence / (evidence + HALF_SURE)),
+            LEAST_DOUBT * self.estimate.covariance.prior * vec.dot(x, x, dim),
+        )
+        self.estimate.move(MOMENTUM_FADING * pace)
+        self.estimate.covariance.update(x, after / before, growth)
+        self.ceiling = max(self.ceiling * growth, self.doubt)
+
+    cdef bint reopen(self, double doubt, double variance) noexcept nogil:
+        """Raise the typical doubt to this, if that is a large rise which the prior allows."""
+        cdef double growth = min(min(doubt, self.scout.doubt) / self.doubt, MOST_REOPENING)
+        if not growth > LEAST_REOPENING:
+            return False
+        self.estimate.covariance.reopen(growth)
+        self.shape.reopen(growth, 1 / variance)
+        self.watch.reopened(growth)
+        self.doubt *= growth
+        self.ceiling, self.gain = max(self.ceiling, self.doubt), max(self.gain, FRESH_GAIN)
+        return True
+
+    cdef int retreat(self, const double *x, const Notes *notes, double offset) except -1 nogil:
+        """Move away from a number whose loss was infinite."""
+        cdef bint is_lost = self.refusals > LOST
+        cdef double share = LONGEST_RETREAT
+        if self.scout.done and not is_lost:
+            share = min(share, REPULSION * sqrt(self.gain))
+        cdef double length = share * notes.rung * sqrt(notes.doubt)
+        # A number that the belief has already left far behind needs no further retreat.
+        if fabs(offset) > fabs(notes.probe) + length:
+            length = 0
+        self.estimate.plan(x, -copysign(length, offset if offset else notes.played))
+        self.estimate.move(1)
+        self.refusals += REFUSAL_RATE * (1 - self.refusals)
+        if not self.scout.done:
+            self.scout.climb(1 if is_lost else notes.rung)
+        elif is_lost:
+            self.estimate.covariance.update(x, 1, LOST_GROWTH)
+            self.ceiling *= LOST_GROWTH
+        return 0
+
+    cdef int guess(self, double *point) except -1 nogil:
+        self.map.apply(self.estimate.mean, point)
+        return 0
+
+
+cdef inline Pair contrast(double probe, double doubt) noexcept nogil:
+    """A probe's terms, less their mean over the two radii."""
+    cdef Pair terms = expected_terms(probe, doubt)
+    cdef Pair near = expected_terms(NEAR, 1), far = expected_terms(FAR, 1)
+    return Pair(terms.kink - sqrt(doubt) * (near.kink + far.kink) / 2,
+                terms.bowl - doubt * (near.bowl + far.bowl) / 2)
