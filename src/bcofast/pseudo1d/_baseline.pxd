@@ -28,6 +28,7 @@ cdef class Baseline(Stateful):
     # How high the output is for this context, in its standard deviations.
     cdef double height(self) noexcept nogil
     # After `predict`. `residual` is what its answer left over, with this `variance`; it counts as
-    # no more than `clip` standard deviations.
-    cdef void learn(self, const double *context, double residual, double variance,
-                    double clip) noexcept nogil
+    # no more than `clip` standard deviations. Returns the constant that has left the prediction
+    # because the context's mean moved.
+    cdef double learn(self, const double *context, double residual, double variance,
+                      double clip) noexcept nogil

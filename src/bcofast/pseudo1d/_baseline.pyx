@@ -54,10 +54,13 @@ cdef class Baseline(Stateful):
     cdef double height(self) noexcept nogil:
         return min(max(self.output / sqrt(self.power + TINY), -HIGHEST), HIGHEST)
 
-    cdef void learn(self, const double *context, double residual, double variance,
-                    double clip) noexcept nogil:
+    cdef double learn(self, const double *context, double residual, double variance,
+                      double clip) noexcept nogil:
         self.count += 1
         cdef double rate = max(1 / self.count, SCALING_RATE), gap
+        cdef double shed = rate * self.from_context(), size = self.size
+        cdef double *coefficients = self.coefficients
+        cdef const double *features = self.features
         cdef double *means = self.means
         cdef double *variances = self.variances
         cdef Py_ssize_t i
@@ -65,6 +68,8 @@ cdef class Baseline(Stateful):
             gap = context[i] - means[i]
             means[i] = means[i] + rate * gap if fabs(gap) > 1e-140 else context[i]
             variances[i] = (1 - rate) * (variances[i] + rate * gap * gap) + TINY
+            # To first order this undoes the feature's change of scale.
+            coefficients[i] += coefficients[i] * rate / 2 * (size * features[i]**2 - 1) + TINY
 
         cdef double widening = 1 + self.covariance.aim(self.features)
         cdef double error = clipped(residual - (1 - self.trust) * self.output,
@@ -78,6 +83,7 @@ cdef class Baseline(Stateful):
         self.agreement += rate * (self.output * whole + TINY - self.agreement)
         whole /= sqrt(variance + self.trust * self.power)
         self.recent += RECENT_RATE * (whole - self.recent)
+        return shed
 
 
 cdef inline double clipped(double value, double limit) noexcept nogil:

@@ -5,7 +5,7 @@ and more noise only the second. A slow move makes successive steps point the sam
 """
 
 cimport cython
-from libc.math cimport log, sqrt
+from libc.math cimport fabs, log, sqrt
 
 # The level and the scatter move at the rate HASTE / (count + HASTE), or more.
 cdef double HASTE = 3, LEAST_RATE = 0.004
@@ -17,6 +17,8 @@ cdef double LAG = 2  # the true rise, over that which the running means show so 
 cdef double CONCESSION = 0.1  # the share of a rise that is accepted as lasting, at each reopening
 
 cdef double OUTLIER = 3  # in standard deviations
+cdef double SMALLER_OF_TWO = 2  # makes up for taking the smaller of two estimates of a variance
+cdef double STEP = 2, STEP_ROUNDS = 6  # this many standard deviations, for this long, is a step
 cdef double RUN_GROWTH = 2, RUN_DECAY = 0.7, LONGEST_RUN = 1e12
 cdef double RUN_HASTE = 0.1, FASTEST_RATE = 0.1  # a run multiplies the rate by RUN_HASTE run
 
@@ -40,6 +42,9 @@ cdef class Watch(Stateful):
         self.keep_double("best_level", &self.best_level)
         self.keep_double("best_scatter", &self.best_scatter)
         self.keep_double("run", &self.run)
+        self.keep_double("last", &self.last)
+        self.keep_double("streak", &self.streak)
+        self.keep_double("nearest", &self.nearest)
         self.keep_double("drift", &self.drift)
         self.keep_double("calm", &self.calm)
 
@@ -48,7 +53,11 @@ cdef class Watch(Stateful):
         self.count += 1
         self.calm += 1
         variance = max(variance, self.scatter)
-        if residual * residual > OUTLIER * OUTLIER * variance:
+        # A step in the level makes only one large difference.
+        cdef double square = (residual - self.last)**2 / 2
+        self.last = residual
+        square = min(square, residual * residual) * SMALLER_OF_TWO
+        if square > OUTLIER * OUTLIER * variance:
             self.run = min(self.run * RUN_GROWTH, LONGEST_RUN)
         else:
             self.run = max(self.run * RUN_DECAY, 1.0)
@@ -58,7 +67,7 @@ cdef class Watch(Stateful):
         if self.count == 1:
             self.level, self.scatter = loss - residual, variance
         self.level += rate * min(max(loss - self.level, -limit), limit)
-        self.scatter += rate * (min(residual * residual, limit * limit) + 1e-200 - self.scatter)
+        self.scatter += rate * (min(square, limit * limit) + 1e-200 - self.scatter)
         if self.count <= SETTLING:
             self.best_level, self.best_scatter = self.level, self.scatter
             return 0
@@ -66,6 +75,20 @@ cdef class Watch(Stateful):
         self.best_scatter = min(self.best_scatter * (1 + SCATTER_CREEP), self.scatter)
         cdef double rise = min(self.level - self.best_level, sqrt(self.scatter - self.best_scatter))
         return LAG * rise if rise * rise > LEAST_RISE * LEAST_RISE * self.best_scatter else 0
+
+    cdef double level_step(self, double residual, double variance) noexcept nogil:
+        if residual * residual < STEP * STEP * variance:
+            self.streak = 0
+        elif self.streak and residual * self.nearest > 0:
+            self.streak += 1
+            if fabs(residual) < fabs(self.nearest):
+                self.nearest = residual
+        else:
+            self.streak, self.nearest = 1, residual
+        if self.streak < STEP_ROUNDS:
+            return 0
+        self.streak = 0
+        return self.nearest
 
     cdef void reopened(self, double growth) noexcept nogil:
         cdef double rounds = self.calm + SHORTEST_CALM * self.dim

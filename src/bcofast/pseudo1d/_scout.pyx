@@ -7,12 +7,15 @@ cimport cython
 from libc.math cimport INFINITY, exp, log, sqrt
 
 cdef enum:
-    CAPACITY = 64
+    CAPACITY = 128
     QUIET = 5  # the first probes, which show how the loss varies when left alone
     RECENT = 2  # a loss is compared with all but this many before its streak
-cdef double FIRST_RUNG = 5e-8, QUIET_GROWTH = 10, GROWTH = 3.85
-cdef double LEAD = 20  # the most that a rung may exceed the highest whose loss is known
+    MOST_FILLERS = 7  # with many asks open, only one in so many risks the new rung
+cdef double FIRST_RUNG = 5e-8, QUIET_GROWTH = 10
+# The factor from rung to rung. It is longer when each loss takes many asks to arrive.
+cdef double STRIDE = 3.85, STRIDE_PER_ASK = 1.3, LONGEST_STRIDE = 23
 cdef double STANDS_OUT = 3  # a z-score
+cdef double CONFIRMING = 40  # after a z-score beyond this, a lower rung is enough to confirm it
 # Scouting ends when a streak's log z-scores, of at most log(LOUDEST) each, sum to NEEDED, plus
 # SUSPICION for each factor of e by which the rung is below 1.
 cdef double LOUDEST = 18, NEEDED = 4.3, SUSPICION = 0.6
@@ -25,7 +28,7 @@ cdef double TRIM = 10  # a loss may lie this many times the others' range beyond
 @cython.final
 cdef class Scout(Stateful):
     def __init__(self):
-        self.rung, self.ceiling = FIRST_RUNG * QUIET_GROWTH**(QUIET - 1) * GROWTH, INFINITY
+        self.rung, self.ceiling = FIRST_RUNG * QUIET_GROWTH**(QUIET - 1) * STRIDE, INFINITY
         self.offsets = self.keep_doubles("offsets", CAPACITY)
         self.losses = self.keep_doubles("losses", CAPACITY)
         self.keep_int("done", &self.done)
@@ -34,25 +37,33 @@ cdef class Scout(Stateful):
         self.keep_double("rung", &self.rung)
         self.keep_double("doubt", &self.doubt)
         self.keep_double("evidence", &self.evidence)
-        self.keep_double("excess", &self.excess)
+        self.keep_double("suggested", &self.suggested)
         self.keep_double("level", &self.level)
         self.keep_double("unit", &self.unit)
         self.keep_double("ceiling", &self.ceiling)
 
-    cdef double next_rung(self, Py_ssize_t waiting) noexcept nogil:
-        cdef double ahead = self.count + waiting
-        return FIRST_RUNG * QUIET_GROWTH**ahead if ahead < QUIET and self.rung < 1 else self.rung
+    cdef double next_rung(self, int64_t turn, Py_ssize_t waiting) noexcept nogil:
+        """Sides alternate, so that a slope is not taken for a rise."""
+        cdef int64_t ahead = self.count + waiting, spacing = 1 + min(waiting // 2, MOST_FILLERS)
+        if ahead < QUIET and self.rung < 1:
+            return FIRST_RUNG * QUIET_GROWTH**<double>ahead * (1 if turn & 1 else -1)
+        turn += (spacing - 1) * QUIET  # the first ask after the quiet ones is no filler
+        if turn % spacing:
+            return self.rung / LONGEST_STRIDE**2 * (1 if turn & 1 else -1)
+        return self.rung * (1 if turn // spacing & 1 else -1)
 
-    cdef void climb(self, double rung) noexcept nogil:
-        if self.count != QUIET:
-            self.rung = max(self.rung, min(self.rung * GROWTH, rung * LEAD, 1.0))
+    cdef void climb(self, double rung, Py_ssize_t waiting) noexcept nogil:
+        cdef double stride = min(STRIDE + STRIDE_PER_ASK * waiting, LONGEST_STRIDE)
+        self.rung = max(self.rung, min(rung * stride, 1.0))
 
-    cdef void record(self, double rung, double offset, double doubt, double loss) noexcept nogil:
+    cdef void record(self, double rung, double offset, double doubt, double loss,
+                     Py_ssize_t waiting) noexcept nogil:
         cdef double z = 0
         if self.count == CAPACITY:
             self.count = CAPACITY // 2
-        if self.count >= QUIET:
-            self.summarise(max(<int64_t>QUIET, self.count - RECENT - self.streak))
+        cdef bint is_test = self.count >= QUIET and rung * LONGEST_STRIDE > self.rung
+        if is_test:
+            self.summarise(max(<int64_t>QUIET, self.count - RECENT - self.streak - waiting))
             z = min((loss - self.level) / (self.unit + 1e-300), 1e300)
         self.offsets[self.count], self.losses[self.count] = offset, loss
         self.count += 1
@@ -60,16 +71,14 @@ cdef class Scout(Stateful):
         if z > STANDS_OUT:
             self.streak += 1
             self.evidence += log(min(z, LOUDEST))
-            self.excess += log(z / TARGET)
+            self.suggested += 2 * log(rung) + max(POWER * log(TARGET / z), log(LEAST_CEILING))
+            self.rung = min(self.rung, rung * max(min(sqrt(CONFIRMING / z), 1.0), 1 / STRIDE))
             if self.evidence > NEEDED - SUSPICION * log(rung):
-                self.done = True
-                self.ceiling = self.doubt * rung * rung * max(
-                    exp(-POWER * self.excess / self.streak), LEAST_CEILING
-                )
-        else:
-            self.streak, self.evidence, self.excess = 0, 0, 0
-            self.done = rung == 1 and self.count > QUIET
-            self.climb(rung)
+                self.done, self.ceiling = True, self.doubt * exp(self.suggested / self.streak)
+        elif is_test:
+            self.streak, self.evidence, self.suggested = 0, 0, 0
+            self.done = rung == 1
+            self.climb(rung, waiting)
         if self.done:
             self.summarise(self.count)
             if not self.unit:  # a constant loss has no scale

@@ -44,8 +44,11 @@ cdef double DOUBT_RATE = 0.05, GAIN_RATE = 0.02  # the least rates of those two 
 
 # An infinite loss moves the score away as a residual of REPULSION standard deviations would, but
 # by at most LONGEST_RETREAT of its own. While the share of such losses is over LOST, doubt grows
-# by LOST_GROWTH a round, and a number with a finite loss is adopted.
-cdef double REPULSION = 4, LONGEST_RETREAT = 0.5, REFUSAL_RATE = 0.1, LOST = 0.7, LOST_GROWTH = 1.2
+# by LOST_GROWTH a round, probes reach WIDEST_SEARCH standard deviations, and a number with a finite
+# loss is adopted.
+cdef double REPULSION = 4, LONGEST_RETREAT = 0.5, REFUSAL_RATE = 0.1
+cdef double LOST = 0.7, LOST_GROWTH = 1.2, WIDEST_SEARCH = 4
+cdef double MOST_REPEATS = 30  # more equal losses in a row would only teach that nothing matters
 
 
 # What an ask leaves for its loss. The score's gradient in rounded coordinates follows it.
@@ -92,6 +95,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
     cdef double ceiling  # the most doubt that a score is given
     cdef double doubt, gain  # running means: of that doubt, and of the share that a loss removes
     cdef double refusals  # the recent share of infinite losses
+    cdef double last_loss, repeats
 
     def __init__(self, domain, *, model=None, w0=None, rng=None):
         self.prepare(domain, model, rng)
@@ -124,6 +128,8 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.keep_double("doubt", &self.doubt)
         self.keep_double("gain", &self.gain)
         self.keep_double("refusals", &self.refusals)
+        self.keep_double("last_loss", &self.last_loss)
+        self.keep_double("repeats", &self.repeats)
         self.finish(dict(domain=domain, w0=w0), NOTES + len(start))
 
     cdef int choose(self, Ask *ask) except -1 nogil:
@@ -161,17 +167,20 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
 
     cdef void draw_probe(self, Ask *ask, Notes *notes, double doubt) noexcept nogil:
         cdef int draw = <int>(4 * ask.uniforms[0])
-        cdef double radius = FAR if draw & 2 else NEAR
+        cdef double radius = (FAR if draw & 2 else NEAR) * (1 if draw & 1 else -1)
+        cdef Py_ssize_t waiting = self.tickets.open_count
         notes.doubt, notes.rung = min(doubt, self.ceiling) if 1e-200 < doubt < 1e250 else 0, 1
-        if not self.scout.done:  # alternate sides, so that a slope is not taken for a rise
-            draw = (self.rounds + self.tickets.open_count) & 1
-            radius = notes.rung = self.scout.next_rung(self.tickets.open_count)
-        radius *= 1 + JITTER * (ask.uniforms[1] - 0.5)
-        notes.probe = (radius if draw & 1 else -radius) * sqrt(notes.doubt)
+        if self.refusals > LOST:
+            radius = WIDEST_SEARCH * (2 * ask.uniforms[0] - 1)
+        elif not self.scout.done:
+            radius = self.scout.next_rung(self.rounds + waiting, waiting)
+            notes.rung = fabs(radius)
+        notes.probe = radius * (1 + JITTER * (ask.uniforms[1] - 0.5)) * sqrt(notes.doubt)
 
     cdef int update(self, double loss, const double *context, const double *memo) except -1 nogil:
         cdef const Notes *notes = <const Notes *>memo
         cdef const double *x = memo + NOTES
+        cdef double units
         if not notes.doubt or not self.estimate.covariance.aim(x) > 1e-250:
             return 0  # no weights would have played differently
         # The belief may have moved since the ask.
@@ -182,16 +191,22 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         if self.refusals > LOST:
             self.estimate.plan(x, offset)
             self.estimate.move(1)
-        elif self.scout.done:
-            loss = (loss - self.scout.level) / self.scout.unit
-            self.filter(min(max(loss, -LARGEST_UNITS), LARGEST_UNITS), context, x, notes, offset)
-        else:
-            self.scout.record(notes.rung, offset, notes.doubt, loss)
+        elif not self.scout.done:
+            self.scout.record(notes.rung, offset, notes.doubt, loss, self.others_open())
             if self.scout.done:
                 self.begin()
+        elif loss != self.last_loss or self.repeats < MOST_REPEATS:
+            units = (loss - self.scout.level) / self.scout.unit
+            self.filter(min(max(units, -LARGEST_UNITS), LARGEST_UNITS), context, x, notes, offset)
+        self.repeats = self.repeats + 1 if loss == self.last_loss else 0
+        self.last_loss = loss
         if self.refusals:
             self.refusals = self.refusals * (1 - REFUSAL_RATE) if self.refusals > 1e-9 else 0
         return 0
+
+    cdef inline Py_ssize_t others_open(self) noexcept nogil:
+        """While a loss is told. In `run` not even its own ask counts as open."""
+        return max(self.tickets.open_count - 1, 0)
 
     cdef void begin(self) noexcept nogil:
         """Take the units, and a first shape, from the scouting rounds."""
@@ -232,10 +247,12 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.doubt += max(1 / (self.noise.count + 2), DOUBT_RATE) * (doubt * square - self.doubt)
         self.gain += max(1 / (self.noise.count + 6), GAIN_RATE) * (gain - self.gain)
         self.advance(x, step / self.unit, gain * trust)
-        self.baseline.learn(context, residual, variance, clip)
-        self.noise.learn(min(surprise, CLIP_FOR_NOISE * clip * clip), noise / variance, height, cost)
+        surprise = min(surprise, CLIP_FOR_NOISE * clip * clip)
+        self.noise.learn(surprise, noise / variance, height, cost)
         self.shape.learn(forecast.terms, contrast(notes.probe / self.unit, notes.doubt / square),
                          trust * residual, 1 / variance)
+        self.shape.level += self.baseline.learn(context, residual, variance, clip)
+        self.shape.level += self.watch.level_step(residual, variance)
         return 0
 
     cdef void advance(self, const double *x, double step, double gain) noexcept nogil:
@@ -281,7 +298,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.estimate.move(1)
         self.refusals += REFUSAL_RATE * (1 - self.refusals)
         if not self.scout.done:
-            self.scout.climb(1 if is_lost else notes.rung)
+            self.scout.climb(notes.rung, self.others_open())
         elif is_lost:
             self.estimate.covariance.update(x, 1, LOST_GROWTH)
             self.ceiling *= LOST_GROWTH
