@@ -10,10 +10,11 @@ from bcofast._kernels cimport vec
 from bcofast.pseudo1d._covariance cimport new_covariance
 
 cdef double PRIOR = 0.75  # the variance that the context may explain, over that of the noise
-cdef double FORGETTING = 5e-4  # of the regression, in a round
+# The regression forgets at the rate HASTE / (count + YOUTH), or more: early losses are the noisiest.
+cdef double HASTE = 2, YOUTH = 20, LEAST_FORGETTING = 5e-4
 cdef double SCALING_RATE = 0.002  # the least at which the context's means and variances move
-cdef double RECENT_RATE = 0.45  # the weight of the last residual among the recent ones
-cdef double RECENT_SIZE = 0.5  # their feature's length, beside 1 for the whole context
+cdef double RECENT_RATE = 0.3  # the weight of the last residual among the recent ones
+cdef double RECENT_SIZE = 1.0  # their feature's length, beside 1 for the whole context
 cdef double TRUST_RATE = 0.0035  # the least at which `power` and `agreement` move
 cdef double HIGHEST = 2.5  # the limit of `height`
 cdef double TINY = 1e-280  # keeps a variance positive, and clear of the slow subnormal numbers
@@ -75,7 +76,8 @@ cdef class Baseline(Stateful):
         cdef double error = clipped(residual - (1 - self.trust) * self.output,
                                     clip * sqrt(variance * widening + self.power))
         vec.add_scaled(self.coefficients, error / widening, self.covariance.gain, self.size + 1)
-        self.covariance.update(self.features, 1 / widening, 1 + FORGETTING)
+        cdef double forgetting = max(HASTE / (self.count + YOUTH), LEAST_FORGETTING)
+        self.covariance.update(self.features, 1 / widening, 1 + forgetting)
 
         cdef double whole = clipped(residual, clip * sqrt(variance)) + self.trust * self.output
         rate = max(2 / (self.count + 2), TRUST_RATE)
