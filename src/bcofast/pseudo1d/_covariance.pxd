@@ -6,6 +6,7 @@ cdef class Covariance(Stateful):
     # cannot take a coordinate's variance far beyond that.
     cdef Py_ssize_t dim
     cdef double prior
+    cdef bint is_full
     cdef double *gain  # P x, for the x of the latest `aim`
     cdef double aimed  # x'Px, likewise
 

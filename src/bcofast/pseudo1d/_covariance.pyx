@@ -49,7 +49,7 @@ cdef class Full(Covariance):
         Covariance.__init__(self, dim, prior)
         self.factor, self.root = self.keep_doubles("factor", dim * dim), self.scratch(dim)
         np.fill_diagonal(self.kept["factor"].reshape(dim, dim), sqrt(prior))
-        self.scale = 1
+        self.scale, self.is_full = 1, True
         self.keep_double("scale", &self.scale)
         self.keep_int("turn", &self.turn)
 

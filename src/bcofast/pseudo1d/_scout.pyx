@@ -27,6 +27,7 @@ cdef double LOUDEST = 18, SETBACK = 2, NEEDED = 3.6, SUSPICION = 0.3
 # The ceiling is then where the z-score would have been TARGET, for a loss between linear and
 # quadratic; but at least LEAST_CEILING of the probe's square.
 cdef double TARGET = 0.6, POWER = 1.1, LEAST_CEILING = 1e-4
+cdef double HEADROOM = 3  # the ceiling over a harmless probe's square, if scouting is cut short
 cdef double TRIM = 10  # a loss may lie this many times the others' range beyond them
 
 
@@ -84,8 +85,10 @@ cdef class Scout(Stateful):
                     self.rung, self.suspect = rung, i
                 self.owed = CONTROLS if rung < LOW_RUNG and waiting < CROWD else 0
             elif not self.suspect:
-                # One more rung would keep a whole crowd of asks waiting.
-                self.done = rung == 1 or (waiting > CROWD and rung * STRIDE >= 1 and z < UNMOVED)
+                self.done = rung == 1
+                if waiting > CROWD and 1 / STRIDE <= rung < 1 and z < UNMOVED:
+                    # One more rung would keep the whole crowd waiting.
+                    self.done, self.ceiling = True, self.doubt * rung * rung * HEADROOM
                 self.climb(rung, waiting)
         elif self.owed:
             self.owed -= 1

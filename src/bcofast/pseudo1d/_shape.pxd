@@ -38,6 +38,8 @@ cdef class Shape(Stateful):
     cdef void learn(self, Pair terms, Pair contrast, double residual, double weight) noexcept nogil
     cdef void add(self, Pair deviation, double loss, double weight) noexcept nogil
     cdef void recentre(self, Pair deviation, double loss, double share) noexcept nogil
+    # Keep only this share of the weight of the data behind the coefficients.
+    cdef void discount(self, double share) noexcept nogil
     cdef void fit(self) noexcept nogil
     # The loss that a miss of this variance adds, and the inverse.
     cdef double cost(self, double doubt) noexcept nogil

@@ -70,11 +70,7 @@ cdef class Shape(Stateful):
         cdef double trend = 1 / (1 + (self.age / TREND_ROUNDS)**2)
         deviation.kink = contrast.kink + trend * (deviation.kink - contrast.kink)
         deviation.bowl = contrast.bowl + trend * (deviation.bowl - contrast.bowl)
-        self.kink_kink *= 1 - forgetting
-        self.kink_bowl *= 1 - forgetting
-        self.bowl_bowl *= 1 - forgetting
-        self.with_loss.kink *= 1 - forgetting
-        self.with_loss.bowl *= 1 - forgetting
+        self.discount(1 - forgetting)
         self.add(deviation, residual + dot(self.fitted, deviation), weight * (1 - share))
         self.fit()
 
@@ -89,6 +85,13 @@ cdef class Shape(Stateful):
         self.means.kink += share * deviation.kink
         self.means.bowl += share * deviation.bowl
         self.level += share * loss
+
+    cdef void discount(self, double share) noexcept nogil:
+        self.kink_kink *= share
+        self.kink_bowl *= share
+        self.bowl_bowl *= share
+        self.with_loss.kink *= share
+        self.with_loss.bowl *= share
 
     cdef void fit(self) noexcept nogil:
         """Least squares with no negative coefficient, solved in standard errors."""

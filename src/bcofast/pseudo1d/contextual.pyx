@@ -25,12 +25,17 @@ cdef double STALE = 100  # in standard deviations: a late loss from farther off 
 cdef double LARGEST_LOSS = 1e300, LARGEST_UNITS = 1e30  # limits that keep the arithmetic finite
 
 cdef double SEED_WEIGHT = 0.43  # of a scouting loss in the shape's fit, beside 1 for a fresh one
-cdef double FIRST_NOISE = 0.35  # the share of the scouting losses' variance that is put to noise
 
 # A residual counts as at most CLIP + CLIP_GROWTH sqrt(age / d) standard deviations. The limit
 # widens because clipping skewed noise has a bias, which matters once the variance is small.
 cdef double CLIP = 2, CLIP_GROWTH = 0.045
 cdef double CLIP_FOR_NOISE = 2.4  # times the squared limit, for the noise's own estimate
+# While the noise is little known a surprise may only mean more of it, so steps are weighted as for
+# Student's t, with these degrees of freedom.
+cdef double FIRST_FREEDOM = 2, FREEDOM_PER_ROUND = 0.1
+# A context whose doubt is this many times the ceiling only brings that doubt down. A step along it
+# could move other contexts' scores by far more.
+cdef double UNSEEN = 16
 cdef double CAUTION = 0.6  # the share of the filter's gain in certainty that is believed
 cdef double HALF_SURE = 0.2  # the shape's evidence at which that share is halved
 cdef double MOMENTUM_FADING = 0.58  # in units of the pace
@@ -213,7 +218,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef Py_ssize_t i
         self.ceiling = self.scout.ceiling
         self.doubt = min(self.scout.doubt, self.ceiling)
-        self.unit, self.noise.typical = sqrt(self.doubt), FIRST_NOISE
+        self.unit = sqrt(self.doubt)
         for i in range(self.scout.count):
             self.shape.seed(self.scout.offsets[i] / self.unit, 1,
                             (self.scout.trimmed(i) - self.scout.level) / self.scout.unit,
@@ -235,7 +240,11 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double clip = CLIP + CLIP_GROWTH * sqrt(self.shape.age / self.estimate.dim)
         cdef double surprise = residual * residual / variance
         cdef double trust = 1 if surprise <= clip * clip else clip / sqrt(surprise)
-        cdef double step = -forecast.slope * trust * residual / variance  # the shift, over `doubt`
+        cdef double freedom = FIRST_FREEDOM + FREEDOM_PER_ROUND * self.noise.count
+        cdef double heed = min(trust, (freedom + 1) / (freedom + surprise))
+        if self.estimate.covariance.is_full and self.estimate.covariance.aimed > UNSEEN * self.ceiling:
+            heed = 0
+        cdef double step = -forecast.slope * heed * residual / variance  # the shift, over `doubt`
         self.estimate.plan(x, step * doubt * self.unit)
         # Nothing can fail from here on.
 
@@ -246,9 +255,12 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double gain = forecast.slope**2 * doubt / variance
         self.doubt += max(1 / (self.noise.count + 2), DOUBT_RATE) * (doubt * square - self.doubt)
         self.gain += max(1 / (self.noise.count + 6), GAIN_RATE) * (gain - self.gain)
-        self.advance(x, step / self.unit, gain * trust)
+        self.advance(x, step / self.unit, gain * heed)
         surprise = min(surprise, CLIP_FOR_NOISE * clip * clip)
-        self.noise.learn(surprise, noise / variance, height, cost)
+        cdef double kept = self.noise.learn(surprise, noise / variance, height, cost)
+        if kept < 1:
+            self.shape.discount(kept)
+            self.shape.weight *= kept
         self.shape.learn(forecast.terms, contrast(notes.probe / self.unit, notes.doubt / square),
                          trust * residual, 1 / variance)
         self.shape.level += self.baseline.learn(context, residual, variance, clip)
