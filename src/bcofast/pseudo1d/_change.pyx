@@ -23,7 +23,7 @@ cdef double RUN_GROWTH = 2, RUN_DECAY = 0.7, LONGEST_RUN = 1e12
 cdef double RUN_HASTE = 0.1, FASTEST_RATE = 0.1  # a run multiplies the rate by RUN_HASTE run
 
 cdef double MOST_AGREEMENT = 0.3  # from one round
-cdef double PROMPT = 0.37  # the growth that a unit of agreement brings at once
+cdef double PROMPT = 0.6  # the growth that a unit of agreement brings at once
 cdef double LASTING = 0.43  # and the drift that it brings, in units of the pace
 cdef double DRIFT_DECAY = 0.055  # likewise
 cdef double FASTEST_DRIFT = 0.25  # over the dimension
