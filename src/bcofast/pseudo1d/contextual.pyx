@@ -24,6 +24,7 @@ cdef double LEAST_DOUBT = 1e-20  # of the prior's: smaller probes would be lost 
 cdef double STALE = 100  # in standard deviations: a late loss from farther off is dropped
 cdef double LARGEST_LOSS = 1e300, LARGEST_UNITS = 1e30  # limits that keep the arithmetic finite
 
+cdef double LATE_CONTROL = 0.1  # a loss from a lower rung that comes after scouting is dropped
 cdef double SEED_WEIGHT = 0.43  # of a scouting loss in the shape's fit, beside 1 for a fresh one
 
 # A residual counts as at most CLIP + CLIP_GROWTH sqrt(age / d) standard deviations. The limit
@@ -200,7 +201,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             self.scout.record(notes.rung, offset, notes.doubt, loss, self.others_open())
             if self.scout.done:
                 self.begin()
-        elif loss != self.last_loss or self.repeats < MOST_REPEATS:
+        elif notes.rung > LATE_CONTROL and (loss != self.last_loss or self.repeats < MOST_REPEATS):
             units = (loss - self.scout.level) / self.scout.unit
             self.filter(min(max(units, -LARGEST_UNITS), LARGEST_UNITS), context, x, notes, offset)
         self.repeats = self.repeats + 1 if loss == self.last_loss else 0
