@@ -10,7 +10,7 @@ from bcofast._kernels cimport vec
 from bcofast.pseudo1d._covariance cimport new_covariance
 
 cdef double PRIOR = 0.75  # the variance that the context may explain, over that of the noise
-# The regression forgets at the rate HASTE / (count + YOUTH), or more: early losses are the noisiest.
+# The regression forgets at the rate HASTE / (count + YOUTH), or more: early losses are noisier.
 cdef double HASTE = 2, YOUTH = 20, LEAST_FORGETTING = 5e-4
 cdef double SCALING_RATE = 0.002  # the least at which the context's means and variances move
 cdef double RECENT_RATE = 0.3  # the weight of the last residual among the recent ones

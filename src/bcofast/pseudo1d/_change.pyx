@@ -13,7 +13,7 @@ cdef double SETTLING = 20  # rounds before their least values are tracked
 cdef double LEVEL_CREEP = 7e-4  # in standard deviations: the least level's rise in a round
 cdef double SCATTER_CREEP = 4e-4  # the least scatter's, as a share of itself
 cdef double LEAST_RISE = 0.17  # in standard deviations: a smaller rise is chance
-cdef double LAG = 2  # the true rise, over that which the running means show so far
+cdef double LAG = 1.6  # the true rise, over that which the running means show so far
 cdef double CONCESSION = 0.1  # the share of a rise that is accepted as lasting, at each reopening
 
 cdef double OUTLIER = 3  # in standard deviations

@@ -26,7 +26,7 @@ cdef double HIGH = 3, UNMOVED = 1  # z-scores
 cdef double LOUDEST = 18, SETBACK = 2, NEEDED = 3.6, SUSPICION = 0.3
 # The ceiling is then where the z-score would have been TARGET, for a loss between linear and
 # quadratic; but at least LEAST_CEILING of the probe's square.
-cdef double TARGET = 1.1, POWER = 1.1, LEAST_CEILING = 1e-4
+cdef double TARGET = 0.8, POWER = 1.1, LEAST_CEILING = 1e-4
 cdef double HEADROOM = 9  # the ceiling over a harmless probe's square, if scouting is cut short
 cdef double TRIM = 10  # a loss may lie this many times the others' range beyond them
 

@@ -32,6 +32,7 @@ cdef class Shape(Stateful):
 
     # `offset` is the played score less the expected best, and `doubt` the latter's variance.
     cdef Forecast forecast(self, double offset, double doubt) noexcept nogil
+    cdef Pair deviation(self, Pair terms) noexcept nogil
     # Take in a loss from before the first fit.
     cdef void seed(self, double offset, double doubt, double loss, double weight) noexcept nogil
     # `contrast` is the part of the terms that came from the random choice of radius.

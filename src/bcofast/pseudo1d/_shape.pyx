@@ -5,7 +5,7 @@ from libc.math cimport sqrt
 
 cdef double BLUR = 0.58  # E|u| is close to sqrt(mean² + BLUR variance) for a normal u
 cdef double BEND = 1.7  # the variance of u², for a standard normal u, less what clipping removes
-cdef double LEAST_RISE = 0.26  # in standard errors: each term's coefficient when none can be seen
+cdef double LEAST_RISE = 0.18  # in standard errors: each term's coefficient when none can be seen
 # The share of its data that the fit forgets in a round is FORGETTING / (age + YOUTH) or more.
 cdef double FORGETTING = 0.25, YOUTH = 8, LEAST_FORGETTING = 3e-4
 cdef double LEVEL_HASTE = 2  # the means forget this many times faster
@@ -43,17 +43,18 @@ cdef class Shape(Stateful):
     cdef Forecast forecast(self, double offset, double doubt) noexcept nogil:
         cdef Pair terms = expected_terms(offset, doubt)
         cdef double pull = self.assumed.kink / terms.kink
-        cdef double slope = (pull + 2 * self.assumed.bowl) * offset
         cdef double curvature = pull * BLUR * doubt / (2 * terms.kink**2) + self.assumed.bowl
-        cdef double loss = (
-            self.level + self.fitted.kink * (terms.kink - self.means.kink)
-            + self.fitted.bowl * (terms.bowl - self.means.bowl)
-        )
-        return Forecast(terms, loss, slope, slope * slope * doubt + BEND * (curvature * doubt)**2)
+        cdef Forecast forecast
+        forecast.terms, forecast.slope = terms, (pull + 2 * self.assumed.bowl) * offset
+        forecast.loss = self.level + dot(self.fitted, self.deviation(terms))
+        forecast.variance = forecast.slope**2 * doubt + BEND * (curvature * doubt)**2
+        return forecast
+
+    cdef Pair deviation(self, Pair terms) noexcept nogil:
+        return Pair(terms.kink - self.means.kink, terms.bowl - self.means.bowl)
 
     cdef void seed(self, double offset, double doubt, double loss, double weight) noexcept nogil:
-        cdef Pair terms = expected_terms(offset, doubt)
-        cdef Pair deviation = Pair(terms.kink - self.means.kink, terms.bowl - self.means.bowl)
+        cdef Pair deviation = self.deviation(expected_terms(offset, doubt))
         self.age += 1
         self.weight += weight
         self.add(deviation, loss - self.level, weight * (1 - weight / self.weight))
@@ -64,7 +65,7 @@ cdef class Shape(Stateful):
         cdef double forgetting = max(FORGETTING / (self.age + YOUTH), LEAST_FORGETTING)
         self.weight = self.weight * (1 - LEVEL_HASTE * forgetting) + weight
         cdef double share = weight / self.weight
-        cdef Pair deviation = Pair(terms.kink - self.means.kink, terms.bowl - self.means.bowl)
+        cdef Pair deviation = self.deviation(terms)
         self.recentre(deviation, residual + dot(self.fitted, deviation), share)
 
         cdef double trend = 1 / (1 + (self.age / TREND_ROUNDS)**2)

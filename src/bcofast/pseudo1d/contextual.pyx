@@ -229,8 +229,8 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
     cdef int filter(self, double loss, const double *context, const double *x, const Notes *notes,
                     double offset) except -1 nogil:
         """Learn from a finite loss, given in the scout's units."""
-        cdef double square = self.unit * self.unit
-        cdef double doubt = min(self.estimate.covariance.aimed, self.ceiling) / square
+        cdef double square = self.unit * self.unit, uncapped = self.estimate.covariance.aimed
+        cdef double doubt = min(uncapped, self.ceiling) / square
         offset /= self.unit
         if not 1 / LARGEST_UNITS**2 < doubt < LARGEST_UNITS or offset**2 > STALE**2 * doubt:
             return 0
@@ -243,7 +243,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double trust = 1 if surprise <= clip * clip else clip / sqrt(surprise)
         cdef double freedom = FIRST_FREEDOM + FREEDOM_PER_ROUND * self.noise.count
         cdef double heed = min(trust, (freedom + 1) / (freedom + surprise))
-        if self.estimate.covariance.is_full and self.estimate.covariance.aimed > UNSEEN * self.ceiling:
+        if self.estimate.covariance.is_full and uncapped > UNSEEN * self.ceiling:
             heed = 0
         cdef double step = -forecast.slope * heed * residual / variance  # the shift, over `doubt`
         self.estimate.plan(x, step * doubt * self.unit)
