@@ -5,7 +5,7 @@ from bcofast._state cimport Stateful
 
 @cython.final
 cdef class Watch(Stateful):
-    cdef double dim, count
+    cdef double count
     cdef double level, scatter  # running means of the loss, and of its squared residual
     cdef double best_level, best_scatter  # their least values, slowly forgotten
     cdef double run  # grows while outliers follow one another, and widens their clip
@@ -19,8 +19,8 @@ cdef class Watch(Stateful):
                            double clip) noexcept nogil
     # How far the loss's level has stepped, once a streak of residuals shows it; otherwise 0.
     cdef double level_step(self, double residual, double variance) noexcept nogil
-    # Doubt was multiplied by `growth` in answer to that.
-    cdef void reopened(self, double growth) noexcept nogil
+    # Doubt was multiplied by `growth` in answer to that. `breadth` is the covariance's.
+    cdef void reopened(self, double growth, double breadth) noexcept nogil
     # The logarithm of this round's growth in doubt. `agreement` is that of the step with those
     # before it, and `pace` the share of its doubt that the belief loses in a round.
-    cdef double follow(self, double agreement, double pace) noexcept nogil
+    cdef double follow(self, double agreement, double pace, double breadth) noexcept nogil

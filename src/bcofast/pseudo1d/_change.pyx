@@ -34,8 +34,8 @@ cdef double HINT_SHARE = 0.23, LARGEST_HINT = 2, SHORTEST_CALM = 30
 
 @cython.final
 cdef class Watch(Stateful):
-    def __init__(self, Py_ssize_t dim):
-        self.dim, self.run = dim, 1
+    def __init__(self):
+        self.run = 1
         self.keep_double("count", &self.count)
         self.keep_double("level", &self.level)
         self.keep_double("scatter", &self.scatter)
@@ -90,15 +90,15 @@ cdef class Watch(Stateful):
         self.streak = 0
         return self.nearest
 
-    cdef void reopened(self, double growth) noexcept nogil:
-        cdef double rounds = self.calm + SHORTEST_CALM * self.dim
+    cdef void reopened(self, double growth, double breadth) noexcept nogil:
+        cdef double rounds = self.calm + SHORTEST_CALM * breadth
         self.drift += HINT_SHARE * min(log(growth), LARGEST_HINT) / rounds
         self.calm = 0
         self.best_level += CONCESSION * (self.level - self.best_level)
         self.best_scatter += CONCESSION * (self.scatter - self.best_scatter)
 
-    cdef double follow(self, double agreement, double pace) noexcept nogil:
-        agreement = min(max(agreement / (self.dim + 1), -MOST_AGREEMENT), MOST_AGREEMENT)
+    cdef double follow(self, double agreement, double pace, double breadth) noexcept nogil:
+        agreement = min(max(agreement / (breadth + 1), -MOST_AGREEMENT), MOST_AGREEMENT)
         self.drift += pace * (LASTING * agreement - DRIFT_DECAY * self.drift)
-        self.drift = min(max(self.drift, 0.0), FASTEST_DRIFT / self.dim)
+        self.drift = min(max(self.drift, 0.0), FASTEST_DRIFT / breadth)
         return PROMPT * agreement + self.drift

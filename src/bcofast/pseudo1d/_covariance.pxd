@@ -3,10 +3,11 @@ from bcofast._state cimport Stateful
 
 cdef class Covariance(Stateful):
     # The covariance P of a Kalman filter. It starts at `prior` times the identity, and inflation
-    # cannot take a coordinate's variance far beyond that.
+    # cannot take a coordinate's variance far beyond that or WIDEST, whichever is more.
     cdef Py_ssize_t dim
-    cdef double prior
+    cdef double prior, widest
     cdef bint is_full
+    cdef double breadth  # the number of directions that the doubt about a score is spread over
     cdef double *gain  # P x, for the x of the latest `aim`
     cdef double aimed  # x'Px, likewise
 

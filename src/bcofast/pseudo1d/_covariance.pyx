@@ -11,7 +11,9 @@ import numpy as np
 
 cdef enum:
     LARGEST_FULL = 256  # the most dimensions in which correlations are kept
-cdef double SLACK = 1.2  # a variance is cut back to the prior once it is this many times that
+cdef double SLACK = 1.2  # a variance is cut back to its limit once it is this many times that
+cdef double WIDEST = 0.01  # a wide ball's prior is far less, yet a few of its weights may be large
+cdef double BREADTH_RATE = 0.02  # of that running mean
 cdef double FOLD = 16  # `scale` goes into the factor once it is this far from 1
 
 
@@ -22,6 +24,7 @@ cdef Covariance new_covariance(Py_ssize_t dim, double prior):
 cdef class Covariance(Stateful):
     def __init__(self, Py_ssize_t dim, double prior):
         self.dim, self.prior, self.gain = dim, prior, self.scratch(dim)
+        self.breadth, self.widest = dim, max(prior, WIDEST)
 
     cdef double variance(self, const double *x) noexcept nogil:
         return self.aim(x)
@@ -80,10 +83,10 @@ cdef class Full(Covariance):
     cdef void bound(self, Py_ssize_t i) noexcept nogil:
         cdef const double *row = self.factor + i * self.dim
         self.aimed = self.scale * vec.dot(row, row, self.dim)
-        if self.aimed > SLACK * self.prior:
+        if self.aimed > SLACK * self.widest:
             memcpy(self.root, row, self.dim * sizeof(double))
             self.find_gain()
-            self.rescale(self.prior / self.aimed)
+            self.rescale(self.widest / self.aimed)
 
     cdef void grow(self, double growth) noexcept nogil:
         cdef double root
@@ -113,11 +116,14 @@ cdef class Diagonal(Covariance):
     """Each update is exact for the variances, and then the correlations are dropped."""
 
     cdef double *variances
+    cdef double *shares  # of x'Px, by coordinate
 
     def __init__(self, Py_ssize_t dim, double prior):
         Covariance.__init__(self, dim, prior)
         self.variances = self.keep_doubles("variances", dim)
         self.kept["variances"][:] = prior
+        self.shares = self.scratch(dim)
+        self.keep_double("breadth", &self.breadth)
 
     cdef double aim(self, const double *x) noexcept nogil:
         cdef double *gain = self.gain
@@ -129,16 +135,22 @@ cdef class Diagonal(Covariance):
         return self.aimed
 
     cdef void update(self, const double *x, double ratio, double growth) noexcept nogil:
-        cdef double step = (ratio - 1) / self.aimed if self.aimed > 1e-290 else 0
-        cdef double prior = self.prior, kept = min(ratio, 1.0)
+        cdef double inverse = 1 / self.aimed if self.aimed > 1e-290 else 0, step = ratio - 1
+        cdef double widest = self.widest, kept = min(ratio, 1.0)
         cdef double *variances = self.variances
+        cdef double *shares = self.shares
         cdef const double *gain = self.gain
+        cdef double breadth
         cdef Py_ssize_t i
         for i in range(self.dim):
+            shares[i] = gain[i] * x[i] * inverse
             # `kept` is a bound that only rounding error can break.
-            variances[i] = min(variances[i] * growth * max(1 + step * gain[i] * x[i], kept), prior)
+            variances[i] = min(variances[i] * growth * max(1 + step * shares[i], kept), widest)
+        if inverse:  # the squared shares of d normal features sum to about 3 / d
+            breadth = min(3 / vec.dot(shares, shares, self.dim), <double>self.dim)
+            self.breadth += BREADTH_RATE * (breadth - self.breadth)
 
     cdef void reopen(self, double growth) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(self.dim):
-            self.variances[i] = min(self.variances[i] * growth, self.prior)
+            self.variances[i] = min(self.variances[i] * growth, self.widest)

@@ -108,6 +108,8 @@ cdef class Scout(Stateful):
             if self.rungs[i] > SMALL * self.rung:
                 z = self.z_score(i)
                 evidence += log(min(z, LOUDEST)) if z > HIGH else -SETBACK
+                if z < -HIGH:  # one side is better, so the probes are not yet too wide
+                    evidence = -INFINITY
                 if z > HIGH:
                     highs += 1
                     suggested += 2 * log(self.rungs[i])

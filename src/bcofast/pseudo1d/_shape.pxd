@@ -42,7 +42,7 @@ cdef class Shape(Stateful):
     # Keep only this share of the weight of the data behind the coefficients.
     cdef void discount(self, double share) noexcept nogil
     cdef void fit(self) noexcept nogil
-    # The loss that a miss of this variance adds, and the inverse.
+    # The loss that a miss of this variance is seen to add, and the variance behind such a loss.
     cdef double cost(self, double doubt) noexcept nogil
     cdef double doubt_for(self, double cost) noexcept nogil
     # The doubt has been multiplied by `growth`; `weight` is that of a fresh loss.

@@ -113,7 +113,7 @@ cdef class Shape(Stateful):
             self.assumed = Pair(LEAST_RISE * error.kink, LEAST_RISE * error.bowl)
 
     cdef double cost(self, double doubt) noexcept nogil:
-        return dot(self.assumed, Pair(sqrt(doubt), doubt))
+        return dot(self.fitted, Pair(sqrt(doubt), doubt))
 
     cdef double doubt_for(self, double cost) noexcept nogil:
         cdef double half = self.assumed.kink / 2

@@ -42,9 +42,10 @@ cdef double HALF_SURE = 0.2  # the shape's evidence at which that share is halve
 cdef double MOMENTUM_FADING = 0.58  # in units of the pace
 
 # While the shape's evidence is under VISIBLE the probes may be too small, so doubt grows: by up to
-# SEARCH times the pace, or times SEARCH_HASTE / age if that is more.
-cdef double VISIBLE = 1.8, SEARCH = 0.6, SEARCH_HASTE = 0.7
+# SEARCH times the greatest of the pace, SEARCH_HASTE / age and LEAST_SEARCH / d.
+cdef double VISIBLE = 1.8, SEARCH = 0.6, SEARCH_HASTE = 0.7, LEAST_SEARCH = 0.015
 cdef double LEAST_REOPENING = 3.2, MOST_REOPENING = 1e6  # factors on the doubt
+cdef double REOPENED_NOISE = 300  # the most rounds that the noise's estimate is then worth
 cdef double FRESH_GAIN = 0.1  # the gain to expect at the start, and after a reopening
 cdef double DOUBT_RATE = 0.05, GAIN_RATE = 0.02  # the least rates of those two running means
 
@@ -116,7 +117,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
                 raise ValueError("w0 is not in the set")
             start = chart.forward(domain.project(w0))
         self.map, self.gradient = chart._map, self.scratch(self.dim)
-        self.estimate, self.watch = Estimate(chart.domain, start), Watch(len(start))
+        self.estimate, self.watch = Estimate(chart.domain, start), Watch()
         self.scout, self.shape, self.noise = Scout(), Shape(), Noise()
         self.baseline = Baseline(self.context_size)
         self.keep_part("estimate", self.estimate)
@@ -271,10 +272,13 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
     cdef void advance(self, const double *x, double step, double gain) noexcept nogil:
         """Take the planned step. Doubt falls along x, and may grow in all directions."""
         cdef Py_ssize_t dim = self.estimate.dim
-        cdef double pace = self.gain / dim, evidence = self.shape.evidence
-        cdef double growth = self.watch.follow(step * vec.dot(self.estimate.momentum, x, dim), pace)
+        cdef double breadth = self.estimate.covariance.breadth, pace = self.gain / breadth
+        cdef double agreement = step * vec.dot(self.estimate.momentum, x, dim)
+        cdef double growth = self.watch.follow(agreement, pace, breadth)
+        cdef double search, evidence = self.shape.evidence
         if evidence < VISIBLE:
-            growth += SEARCH * max(pace, SEARCH_HASTE / self.shape.age) * (1 - evidence / VISIBLE)
+            search = max(pace, SEARCH_HASTE / self.shape.age, LEAST_SEARCH / breadth)
+            growth += SEARCH * search * (1 - evidence / VISIBLE)
         growth = exp(growth)
         cdef double before = self.estimate.covariance.aimed
         cdef double after = max(
@@ -292,7 +296,8 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             return False
         self.estimate.covariance.reopen(growth)
         self.shape.reopen(growth, 1 / variance)
-        self.watch.reopened(growth)
+        self.watch.reopened(growth, self.estimate.covariance.breadth)
+        self.noise.count = min(self.noise.count, REOPENED_NOISE)
         self.doubt *= growth
         self.ceiling, self.gain = max(self.ceiling, self.doubt), max(self.gain, FRESH_GAIN)
         return True
