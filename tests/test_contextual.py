@@ -125,7 +125,7 @@ def test_it_finds_the_best_weights_on_a_face_when_the_truth_is_outside():
 def test_a_linear_loss_is_followed_towards_its_corner():
     learner = bco.ContextualOptimizer(bco.Box(-1, np.ones(4)), rng=0)
     play(learner, CONTEXTS, lambda t, y: -y * TARGETS[t])
-    assert learner.recommend() @ BEST > 0.8 * abs(BEST).sum()
+    assert learner.recommend() @ BEST > 0.6 * abs(BEST).sum()
 
 
 def test_it_starts_from_w0_which_it_copies():

@@ -12,6 +12,7 @@ cdef class Watch(Stateful):
     cdef double last  # residual
     cdef double streak, nearest  # residuals in a row far off on one side, and the least of them
     cdef double drift  # the rate at which doubt grows in a round
+    cdef double credit  # the growth that agreement has brought: all that disagreement may undo
     cdef double calm  # rounds since the belief was reopened
 
     # The loss that a move of the best weights seems to be adding; 0 if there is no sign of one.

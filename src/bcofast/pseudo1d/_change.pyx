@@ -46,6 +46,7 @@ cdef class Watch(Stateful):
         self.keep_double("streak", &self.streak)
         self.keep_double("nearest", &self.nearest)
         self.keep_double("drift", &self.drift)
+        self.keep_double("credit", &self.credit)
         self.keep_double("calm", &self.calm)
 
     cdef double added_loss(self, double loss, double residual, double variance,
@@ -101,4 +102,7 @@ cdef class Watch(Stateful):
         agreement = min(max(agreement / (breadth + 1), -MOST_AGREEMENT), MOST_AGREEMENT)
         self.drift += pace * (LASTING * agreement - DRIFT_DECAY * self.drift)
         self.drift = min(max(self.drift, 0.0), FASTEST_DRIFT / breadth)
-        return PROMPT * agreement + self.drift
+        self.credit *= 1 - DRIFT_DECAY * pace
+        cdef double prompt = max(PROMPT * agreement, -self.credit)
+        self.credit += prompt
+        return prompt + self.drift

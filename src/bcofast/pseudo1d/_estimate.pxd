@@ -22,4 +22,6 @@ cdef class Estimate(Stateful):
     cdef int plan(self, const double *x, double shift) except -1 nogil
     # Move the mean to `planned`. The momentum first loses the share `fading` of itself.
     cdef void move(self, double fading) noexcept nogil
+    # The same for a move that is no evidence of drift.
+    cdef void leap(self) noexcept nogil
     cdef int bring_inside(self) except -1 nogil

@@ -1,7 +1,7 @@
 """The default learner's belief about the best weights."""
 
 cimport cython
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from bcofast._kernels cimport vec
 from bcofast.pseudo1d._covariance cimport new_covariance
@@ -61,4 +61,8 @@ cdef class Estimate(Stateful):
         vec.combine(self.moved, 1, self.planned, -1, self.mean, self.dim)
         vec.combine(self.normal, 1 - fading, self.momentum, 1, self.moved, self.dim)
         memcpy(self.momentum, self.normal, self.dim * sizeof(double))
+        memcpy(self.mean, self.planned, self.dim * sizeof(double))
+
+    cdef void leap(self) noexcept nogil:
+        memset(self.momentum, 0, self.dim * sizeof(double))
         memcpy(self.mean, self.planned, self.dim * sizeof(double))

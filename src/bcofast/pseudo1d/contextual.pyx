@@ -36,7 +36,7 @@ cdef double CLIP_FOR_NOISE = 2.4  # times the squared limit, for the noise's own
 cdef double FIRST_FREEDOM = 2, FREEDOM_PER_ROUND = 0.1
 # A context whose doubt is this many times the ceiling only brings that doubt down. A step along it
 # could move other contexts' scores by far more.
-cdef double UNSEEN = 16
+cdef double UNSEEN = 6
 cdef double CAUTION = 0.6  # the share of the filter's gain in certainty that is believed
 cdef double HALF_SURE = 0.2  # the shape's evidence at which that share is halved
 cdef double MOMENTUM_FADING = 0.58  # in units of the pace
@@ -53,7 +53,7 @@ cdef double DOUBT_RATE = 0.05, GAIN_RATE = 0.02  # the least rates of those two 
 # by at most LONGEST_RETREAT of its own. While the share of such losses is over LOST, doubt grows
 # by LOST_GROWTH a round, probes reach WIDEST_SEARCH standard deviations, and a number with a finite
 # loss is adopted.
-cdef double REPULSION = 4, LONGEST_RETREAT = 0.5, REFUSAL_RATE = 0.1
+cdef double REPULSION = 10, LONGEST_RETREAT = 1.5, REFUSAL_RATE = 0.1
 cdef double LOST = 0.7, LOST_GROWTH = 1.2, WIDEST_SEARCH = 4
 cdef double MOST_REPEATS = 30  # more equal losses in a row would only teach that nothing matters
 
@@ -197,7 +197,9 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         loss = min(max(loss, -LARGEST_LOSS), LARGEST_LOSS)
         if self.refusals > LOST:
             self.estimate.plan(x, offset)
-            self.estimate.move(1)
+            self.estimate.leap()
+            if not self.scout.done:
+                self.scout.count = self.scout.suspect = self.scout.owed = 0
         elif not self.scout.done:
             self.scout.record(notes.rung, offset, notes.doubt, loss, self.others_open())
             if self.scout.done:
@@ -305,15 +307,13 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
     cdef int retreat(self, const double *x, const Notes *notes, double offset) except -1 nogil:
         """Move away from a number whose loss was infinite."""
         cdef bint is_lost = self.refusals > LOST
-        cdef double share = LONGEST_RETREAT
-        if self.scout.done and not is_lost:
-            share = min(share, REPULSION * sqrt(self.gain))
-        cdef double length = share * notes.rung * sqrt(notes.doubt)
-        # A number that the belief has already left far behind needs no further retreat.
-        if fabs(offset) > fabs(notes.probe) + length:
+        cdef double length = min(REPULSION * sqrt(self.gain), LONGEST_RETREAT) * sqrt(notes.doubt)
+        # Scouting compares losses about one point. And a number that the belief has already left
+        # far behind needs no further retreat.
+        if not self.scout.done or fabs(offset) > fabs(notes.probe) + length:
             length = 0
         self.estimate.plan(x, -copysign(length, offset if offset else notes.played))
-        self.estimate.move(1)
+        self.estimate.leap()
         self.refusals += REFUSAL_RATE * (1 - self.refusals)
         if not self.scout.done:
             self.scout.climb(notes.rung, self.others_open())
