@@ -6,8 +6,6 @@ from libc.string cimport memcpy, memset
 from bcofast._kernels cimport vec
 from bcofast.pseudo1d._covariance cimport new_covariance
 
-from bcofast.sets import Box
-
 cdef enum:
     CORRECTIONS = 3  # the most faces that one step is slid along
 cdef double PRIOR_SHARE = 0.3  # of the uniform distribution's variance: few optima are far out
@@ -19,8 +17,7 @@ cdef class Estimate(Stateful):
     def __init__(self, domain, start):
         """`domain` is the rounded set, and `start` a point of it."""
         self.dim, self.projector = domain.dim, domain._new_projector()
-        variance = 1 / 3.0 if isinstance(domain, Box) else domain.outer_radius / (self.dim + 2)
-        self.covariance = new_covariance(self.dim, PRIOR_SHARE * variance)
+        self.covariance = new_covariance(self.dim, PRIOR_SHARE * domain._spread**2)
         self.keep_part("projector", self.projector)
         self.keep_part("covariance", self.covariance)
         self.mean = self.keep_doubles("mean", self.dim)

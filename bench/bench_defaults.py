@@ -1,0 +1,68 @@
+"""A round of the default learners through ask and tell, from their first round on."""
+
+import math
+
+import cmaes
+import numpy as np
+import pytest
+from bench_pseudo1d import problem, unit_ball
+from peers import Cbzo
+
+import bcofast as bco
+
+TARGETS = {4: 5, 10: 4, 100: 2}
+
+
+@pytest.mark.parametrize("dim", [2, 4, 10, 16, 37, 100, 300])
+@pytest.mark.parametrize("reach", [0.7, 1.5], ids=["interior", "on a face"])
+def test_optimizer(race, dim, reach):
+    """Both sides pay for the same loss, whose time is included."""
+    rounds, peer_rounds, random = 10_000, 2_000 if dim < 300 else 200, np.random.default_rng(0)
+    goal = random.uniform(-reach, reach, dim).tolist()
+    errors = (0.05 * dim**0.5 * random.standard_normal(rounds)).tolist()
+
+    def ours():
+        learner = bco.Optimizer(bco.Box(-np.ones(dim), 1), rng=0)
+        for error in errors:
+            learner.tell(math.dist(learner.ask().tolist(), goal) ** 2 + error)
+
+    def peer():
+        search, told = cmaes.CMA(np.zeros(dim), 0.4, seed=0), []
+        for error in errors[:peer_rounds]:
+            x = search.ask()
+            told.append((x, math.dist(x.tolist(), goal) ** 2 + error))
+            if len(told) == search.population_size:
+                search.tell(told)
+                told = []
+
+    job = f"Optimizer, optimum {'interior' if reach < 1 else 'on a face'}, d={dim}"
+    race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=TARGETS.get(dim), turns=3)
+
+
+@pytest.mark.parametrize("dim", [3, 10, 50, 300])
+def test_contextual_optimizer(race, dim):
+    rounds = 10_000
+    contexts, targets = problem(dim, rounds)
+    errors = 0.05 * np.random.default_rng(0).standard_normal(rounds)
+    lines = [Cbzo.encode(context) for context in contexts[:2_000]]
+
+    def player(build, inputs):
+        triples = list(zip(inputs, targets.tolist(), errors.tolist(), strict=False))
+
+        def play():
+            learner = build()
+            for context, target, error in triples:
+                learner.tell(abs(learner.ask(context) - target) + error)
+
+        return play
+
+    race(
+        f"ContextualOptimizer, d={dim}",
+        player(lambda: bco.ContextualOptimizer(unit_ball(dim), rng=0), contexts),
+        "VW --cbzo",
+        player(Cbzo, lines),
+        rounds,
+        peer_per=len(lines),
+        target=10 if dim == 10 else None,
+        turns=3,
+    )
