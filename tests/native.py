@@ -45,3 +45,12 @@ def quadratic(t, x, n, out, data):
     for i in range(n):
         total += (x[i] - target[i]) ** 2
     out[0] = total
+
+
+@numba.cfunc(SIGNATURE)
+def noisy_quadratic(t, x, n, out, data):
+    """`data` is the least point, then an error for each round."""
+    values = numba.carray(data, n + t + 1, types.float64)
+    out[0] = values[n + t]
+    for i in range(n):
+        out[0] += (x[i] - values[i]) ** 2

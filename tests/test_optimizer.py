@@ -8,7 +8,7 @@ import pytest
 import shapes
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from native import quadratic
+from native import noisy_quadratic, quadratic
 
 import bcofast as bco
 
@@ -42,6 +42,12 @@ def mean_regret(rounds, **options):
 def test_regret_on_a_bowl_is_near_the_best_possible():
     """Probing at the ideal radius for a known curvature would cost about 1.4 d σ √T."""
     assert mean_regret(5_000) < 2.2 * 1.4 * 4 * 0.05 * 5_000**0.5
+
+
+def test_regret_keeps_growing_as_a_square_root_in_a_long_run():
+    data = np.r_[GOAL, 0.05 * np.random.default_rng(0).standard_normal(2_000_000)]
+    trace = bco.minimize(noisy_quadratic, CUBE, rounds=2_000_000, data=data, best=GOAL, rng=0).trace
+    assert trace.regret[-1] < 2.5 * 1.4 * 4 * 0.05 * 2_000_000**0.5
 
 
 def test_without_noise_it_converges():

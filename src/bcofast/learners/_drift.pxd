@@ -16,6 +16,7 @@ cdef class Drift(Stateful):
     cdef double level_rate  # the level's change in a round, in standard deviations of the noise
     cdef double slope_rate  # the share by which the slopes' variances grow in a round
     cdef double decay  # of that rate
+    cdef double strictness
     cdef double recent_surprise
     cdef double rise, fall  # cumulative sums of the surprises in each direction
     cdef double *usual_offset

@@ -1,7 +1,7 @@
 """Detects slow change. A filter that keeps up has independent residuals; one that lags does not."""
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, log, sqrt
 from libc.string cimport memset
 
 from bcofast._kernels cimport vec
@@ -34,6 +34,10 @@ cdef double KNOWN_DRIFT = 0.1  # drift is known over a span once the rate, times
 cdef double MOST_RATE = 0.5  # over the dimension and four
 cdef double USUAL = 0.05  # the newest offset's weight in the usual one
 
+# False alarms at a steady rate would make regret linear. So past this age, first alarms need more
+# evidence, in step with the logarithm of the age.
+cdef double LENIENT_AGE = 5000, STRICTNESS = 0.9
+
 # Forgetting: the shares by which variances grow in a round. Even a world that stands still is
 # forgotten in step with the age, because early and distant points fit the model least well.
 cdef double ALL_BY_AGE = 0.3, SLOPES_BY_AGE = 0.2  # over the age
@@ -50,6 +54,7 @@ cdef class Drift(Stateful):
         self.keep_double("level_rate", &self.level_rate)
         self.keep_double("slope_rate", &self.slope_rate)
         self.keep_double("recent_surprise", &self.recent_surprise)
+        self.keep_double("strictness", &self.strictness)
         self.keep_double("decay", &self.decay)
         self.keep_double("rise", &self.rise)
         self.keep_double("fall", &self.fall)
@@ -71,7 +76,7 @@ cdef class Drift(Stateful):
         self.recent_surprise += min(RECENT + rate, 1.0) * (surprise - self.recent_surprise)
         self.rise = max(0.0, self.rise + surprise - STEP_ALLOWANCE)
         self.fall = max(0.0, self.fall - surprise - STEP_ALLOWANCE)
-        if max(self.rise, self.fall) < STEP_ALARM:
+        if max(self.rise, self.fall) < STEP_ALARM + self.strictness:
             return False
         self.rise = self.fall = 0
         self.level_rate = min(self.level_rate * RISE_AT_STEP, MOST_LEVEL_RATE)
@@ -94,7 +99,7 @@ cdef class Drift(Stateful):
         vec.add_scaled(self.usual_offset, USUAL, self.offset, d)
         for k in range(SPANS):
             agreement = self.follow_span(k, span, surprise, sd)
-            threshold = LAGGING
+            threshold = LAGGING + self.strictness / 2
             if self.slope_rate * span > KNOWN_DRIFT:
                 threshold = STILL_LAGGING if self.decay < FIRST_DECAY else LAGGING_AGAIN
             if agreement > threshold and not alarm:
@@ -131,5 +136,6 @@ cdef class Drift(Stateful):
 
     cdef void forget(self, double rounds, double age) noexcept nogil:
         cdef double rate = self.slope_rate
+        self.strictness = STRICTNESS * log(max(age / LENIENT_AGE, 1.0))
         self.model.forget(0, self.model.size, rounds * (ALL_BY_AGE / age + ALL_BY_DRIFT * rate))
         self.model.forget(SLOPES, SLOPES + self.dim, rounds * (SLOPES_BY_AGE / age + rate))

@@ -156,6 +156,7 @@ cdef class Optimizer(PointLearner):
         """Begin a new era. Only the noise and the drift's rates are remembered."""
         self.planner.clear()
         self.drift.clear()
+        self.drift.strictness = 0
         self.era += 1
         self.scales.slope = self.planned_at = self.shaped_at = self.plan_is_due = 0
         self.begin_at(point, loss)
