@@ -104,6 +104,7 @@ def test_memory(note):
 
 
 def test_ctrl_c(note):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job lacks it
     delays = []
     for dim in (2, 1000, 100_000):
         learner, pressed = learner_on_box(dim, 10**12), []

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -14,3 +16,11 @@ def level(request):
     _kernels.use_level(request.param)
     yield request.param
     _kernels.use_level(before)
+
+
+@pytest.fixture
+def interruptible():
+    """A process started in the background ignores Ctrl-C, unless it is given the usual handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

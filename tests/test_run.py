@@ -162,11 +162,11 @@ def test_after_an_exception_the_learner_keeps_what_it_learnt():
 
 
 @pytest.mark.parametrize("loss", [distance, CTYPES_LOSS(through_pointers)])
-def test_ctrl_c_stops_a_native_run(loss):
+def test_ctrl_c_stops_a_native_run(interruptible, loss):
     interrupted = learner()
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        bco.run(interrupted, loss, FOREVER, data=TARGET)
+        bco.run(interrupted, loss, 10**9, data=TARGET)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     replay = bco.run(learner(), distance, interrupted.rounds, data=TARGET)
     np.testing.assert_array_equal(interrupted.recommend(), replay.x)

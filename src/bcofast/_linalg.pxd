@@ -5,21 +5,11 @@ from libc.math cimport sqrt
 from bcofast._kernels cimport vec
 
 
-cdef inline void add_outer(
-    double *matrix, Py_ssize_t stride, double a, const double *x, Py_ssize_t n
-) noexcept nogil:
-    """matrix += a x x'"""
-    cdef Py_ssize_t i
-    for i in range(n):
-        vec.add_scaled(matrix + i * stride, a * x[i], x, n)
-
-
-cdef inline bint factor_cholesky(double *matrix, Py_ssize_t stride, Py_ssize_t n) noexcept nogil:
-    """Replace the lower triangle by L, with L L' the matrix. False unless that is definite.
+cdef inline void factor_cholesky(double *matrix, Py_ssize_t stride, Py_ssize_t n) noexcept nogil:
+    """Replace the lower triangle by L, with L L' the matrix.
 
     A direction without positive variance gets a zero column.
     """
-    cdef bint definite = True
     cdef double *row
     cdef double *pivot
     cdef double rest
@@ -30,7 +20,4 @@ cdef inline bint factor_cholesky(double *matrix, Py_ssize_t stride, Py_ssize_t n
             pivot = matrix + j * stride
             row[j] = (row[j] - vec.dot(row, pivot, j)) / pivot[j] if pivot[j] else 0
         rest = row[i] - vec.dot(row, row, i)
-        if not rest > 1e-14 * row[i]:
-            rest, definite = 0, False
-        row[i] = sqrt(rest)
-    return definite
+        row[i] = sqrt(rest) if rest > 1e-14 * row[i] > 0 else 0

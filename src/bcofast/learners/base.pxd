@@ -27,6 +27,8 @@ cdef class Learner(Stateful):
     cdef readonly Py_ssize_t context_size  # 0 for a learner that takes no context
     cdef Py_ssize_t dim, action_size, feedback_size, memo_size
     cdef Tickets tickets
+    cdef double *lb  # the set's limits on each coordinate
+    cdef double *ub
 
     # The theorem's promise, and the bound on feedback that it rests on.
     cdef double promised_regret, feedback_bound

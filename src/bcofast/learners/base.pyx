@@ -7,6 +7,7 @@ from libc.math cimport INFINITY, isinf, isnan
 from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, new_vector
+from bcofast._kernels cimport vec
 
 import threading
 import time
@@ -73,6 +74,8 @@ cdef class Learner(Stateful):
             raise RuntimeError("a learner cannot be initialised twice")
         self.settings, self.domain, self.dim = settings, settings["domain"], settings["domain"].dim
         self.action_size = 1 if self.context_size else self.dim
+        lb, ub = self.domain._bounds
+        self.lb, self.ub = self.hold(lb), self.hold(ub)
         self.memo_size, self.tickets = memo_size, Tickets(memo_size)
         if self.feedback_size > 1:
             self.plain_limit = -1
@@ -199,8 +202,9 @@ cdef class Learner(Stateful):
         """The best guess now, without exploration."""
         cdef Status before = <Status>self.acquire(IN_CALL, True)
         try:
-            point = new_vector(self.dim)
-            self.guess(<double *>address(point))
+            guess, point = new_vector(self.dim), new_vector(self.dim)
+            self.guess(<double *>address(guess))
+            vec.clip(<double *>address(point), <double *>address(guess), self.lb, self.ub, self.dim)
             return point
         finally:
             self.status = before

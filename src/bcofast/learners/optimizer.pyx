@@ -89,8 +89,6 @@ cdef class Optimizer(PointLearner):
 
     cdef AffineMap map
     cdef Py_ssize_t local_dim
-    cdef double *lb
-    cdef double *ub
     cdef double *x0
     cdef double *home  # x0 in the rounded coordinates
     cdef Surrogate model
@@ -120,7 +118,6 @@ cdef class Optimizer(PointLearner):
             start = x0 if domain.contains(x0, tol=0) else nearest
         cdef Py_ssize_t d = chart.domain.dim
         self.map, self.local_dim = chart._map, d
-        self.lb, self.ub = self.constant(domain._bounds[0]), self.constant(domain._bounds[1])
         self.x0, self.home = self.constant(start), self.keep_doubles("home", d)
         self.kept["home"][:] = chart.domain.project(chart.forward(start))
         self.model = Surrogate(d, chart.domain._spread)
@@ -186,15 +183,10 @@ cdef class Optimizer(PointLearner):
         vec.combine(point + self.local_dim, 1, point, -1, self.center, self.local_dim)
         memo[PURPOSE], memo[ERA] = purpose, self.era
         self.sentry.wanted, self.has_asked = PROBE, True
-        if at_home:
-            vec.clip(action, self.x0, self.lb, self.ub, self.dim)
-        else:
-            self.place(point, action)
+        if not at_home:
+            self.map.apply(point, self.work)
+        vec.clip(action, self.x0 if at_home else self.work, self.lb, self.ub, self.dim)
         return 0
-
-    cdef void place(self, const double *point, double *x) noexcept nogil:
-        self.map.apply(point, self.work)
-        vec.clip(x, self.work, self.lb, self.ub, self.dim)
 
     cdef int explore(self, double *point, int purpose) except -1 nogil:
         cdef bint is_second = (self.rounds + self.tickets.open_count) % 2
@@ -362,7 +354,7 @@ cdef class Optimizer(PointLearner):
 
     cdef int guess(self, double *point) except -1 nogil:
         if self.age or self.era > 1:
-            self.place(self.sentry.anchor if self.sentry.refusals else self.center, point)
+            self.map.apply(self.sentry.anchor if self.sentry.refusals else self.center, point)
         else:
-            vec.clip(point, self.x0, self.lb, self.ub, self.dim)
+            memcpy(point, self.x0, self.dim * sizeof(double))
         return 0

@@ -3,7 +3,6 @@ from bcofast.pseudo1d._line cimport Line
 from bcofast.pseudo1d._reach cimport Interval
 from bcofast.pseudo1d.base cimport Ask
 from bcofast.sets._maps cimport AffineMap
-from bcofast.sets._projectors cimport Projector
 
 
 cdef class Belief(Stateful):
@@ -11,7 +10,6 @@ cdef class Belief(Stateful):
     # it only along a context, as `line`, and reweights that.
     cdef Line line
     cdef AffineMap map
-    cdef Projector projector
     cdef Py_ssize_t dim  # of the rounded coordinates
     cdef double *pulled
 

@@ -6,9 +6,8 @@ from bcofast._kernels cimport vec
 cdef class Belief(Stateful):
     def __init__(self, chart, Py_ssize_t count):
         self.map, self.dim = chart._map, chart.domain.dim
-        self.line, self.projector = Line(count), chart.domain._new_projector()
+        self.line = Line(count)
         self.keep_part("line", self.line)
-        self.keep_part("projector", self.projector)
         self.pulled = self.scratch(self.dim + 1)
 
     cdef int prepare(self, Ask *ask, Interval *span) except -1 nogil:

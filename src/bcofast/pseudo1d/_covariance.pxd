@@ -21,4 +21,4 @@ cdef class Covariance(Stateful):
     cdef void reopen(self, double growth) noexcept nogil
 
 
-cdef Covariance new_covariance(Py_ssize_t dim, double prior)
+cdef Covariance new_covariance(Py_ssize_t dim, double prior, bint always_full=*)

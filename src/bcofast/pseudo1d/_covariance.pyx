@@ -17,8 +17,8 @@ cdef double BREADTH_RATE = 0.02  # of that running mean
 cdef double FOLD = 16  # `scale` goes into the factor once it is this far from 1
 
 
-cdef Covariance new_covariance(Py_ssize_t dim, double prior):
-    return (Full if dim <= LARGEST_FULL else Diagonal)(dim, prior)
+cdef Covariance new_covariance(Py_ssize_t dim, double prior, bint always_full=False):
+    return (Full if always_full or dim <= LARGEST_FULL else Diagonal)(dim, prior)
 
 
 cdef class Covariance(Stateful):

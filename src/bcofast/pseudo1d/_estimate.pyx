@@ -1,23 +1,21 @@
-"""The default learner's belief about the best weights."""
+"""A Gaussian belief about the best weights, whose mean stays in the set."""
 
 cimport cython
 from libc.string cimport memcpy, memset
 
 from bcofast._kernels cimport vec
-from bcofast.pseudo1d._covariance cimport new_covariance
 
 cdef enum:
     CORRECTIONS = 3  # the most faces that one step is slid along
-cdef double PRIOR_SHARE = 0.3  # of the uniform distribution's variance: few optima are far out
 cdef double INSIDE = 1e-24  # a squared distance from the set that is only rounding error
 
 
 @cython.final
 cdef class Estimate(Stateful):
-    def __init__(self, domain, start):
+    def __init__(self, domain, start, Covariance covariance not None):
         """`domain` is the rounded set, and `start` a point of it."""
         self.dim, self.projector = domain.dim, domain._new_projector()
-        self.covariance = new_covariance(self.dim, PRIOR_SHARE * domain._spread**2)
+        self.covariance = covariance
         self.keep_part("projector", self.projector)
         self.keep_part("covariance", self.covariance)
         self.mean = self.keep_doubles("mean", self.dim)

@@ -6,11 +6,11 @@ lifted back as a rank-one change.
 
 cimport cython
 from libc.math cimport sqrt
-from libc.string cimport memcpy
 
 from bcofast._kernels cimport vec
-from bcofast._linalg cimport add_outer
 from bcofast.pseudo1d._belief cimport Belief
+from bcofast.pseudo1d._covariance cimport new_covariance
+from bcofast.pseudo1d._estimate cimport Estimate
 from bcofast.pseudo1d._reach cimport Interval, Reach, new_reach
 from bcofast.pseudo1d.base cimport Ask
 
@@ -25,26 +25,18 @@ cdef double LEAST_KEPT = 0.25  # of the score's variance, by one update
 @cython.final
 cdef class Gaussian(Belief):
     cdef Reach reach
-    cdef double *center
-    cdef double *covariance
-    cdef double *moved
-    cdef double *nearest
-
-    # Along the latest context: covariance @ pulled, the score's moments, and the grid's own.
-    cdef double *gain
+    cdef Estimate estimate
+    # Along the latest context: the score's moments, and the grid's own.
     cdef double score, variance, grid_mean, grid_variance
 
     def __init__(self, domain):
         chart = domain.rounded()
         Belief.__init__(self, chart, GRID)
+        covariance = new_covariance(self.dim, chart.domain._spread**2, always_full=True)
+        self.estimate = Estimate(chart.domain, np.zeros(self.dim), covariance)
         self.reach = new_reach(domain)
+        self.keep_part("estimate", self.estimate)
         self.keep_part("reach", self.reach)
-        self.center = self.keep_doubles("center", self.dim)
-        self.covariance = self.keep_doubles("covariance", self.dim * self.dim)
-        variance = chart.domain._spread**2
-        np.fill_diagonal(self.kept["covariance"].reshape(self.dim, self.dim), variance)
-        self.gain, self.moved = self.scratch(self.dim), self.scratch(self.dim)
-        self.nearest = self.scratch(self.dim)
 
     cdef int prepare(self, Ask *ask, Interval *span) except -1 nogil:
         self.find_moments(ask.context)
@@ -59,9 +51,8 @@ cdef class Gaussian(Belief):
         return 0
 
     cdef void find_moments(self, const double *context) noexcept nogil:
-        self.score = self.pull(context) + vec.dot(self.center, self.pulled, self.dim)
-        vec.multiply(self.gain, self.covariance, self.dim, NULL, self.dim, self.pulled, self.dim)
-        self.variance = max(vec.dot(self.gain, self.pulled, self.dim), 0.0)
+        self.score = self.pull(context) + vec.dot(self.estimate.mean, self.pulled, self.dim)
+        self.variance = self.estimate.covariance.aim(self.pulled)
 
     cdef Interval likely_scores(self) noexcept nogil:
         cdef double radius = TAILS * sqrt(self.variance)
@@ -92,31 +83,11 @@ cdef class Gaussian(Belief):
             return 0
         cdef double mean = self.line.mean()
         cdef double growth = (self.line_variance(mean) - self.grid_variance) / self.variance
-        vec.combine(self.moved, 1, self.center, (mean - self.grid_mean) / self.variance, self.gain,
-                    self.dim)
-        self.bring_inside()
-        memcpy(self.center, self.nearest, self.dim * sizeof(double))
-        add_outer(self.covariance, self.dim, max(growth, LEAST_KEPT - 1) / self.variance, self.gain,
-                  self.dim)
+        self.estimate.plan(self.pulled, mean - self.grid_mean)
+        self.estimate.leap()
+        self.estimate.covariance.update(self.pulled, max(1 + growth, LEAST_KEPT), 1)
         return 0
 
-    cdef int bring_inside(self) except -1 nogil:
-        """Set `nearest` to a point of the set near `moved`, as the covariance measures distance.
-
-        A plain projection would undo progress along the directions that are already well known.
-        """
-        cdef double *normal = self.pulled
-        self.projector.project(self.moved, self.nearest)
-        vec.combine(normal, 1, self.moved, -1, self.nearest, self.dim)
-        cdef double excess = vec.dot(normal, normal, self.dim), spread
-        if excess < 1e-24:
-            return 0
-        vec.multiply(self.nearest, self.covariance, self.dim, NULL, self.dim, normal, self.dim)
-        spread = vec.dot(self.nearest, normal, self.dim)
-        if spread > 0:
-            vec.add_scaled(self.moved, -excess / spread, self.nearest, self.dim)
-        return self.projector.project(self.moved, self.nearest)
-
     cdef int mean(self, double *weights) except -1 nogil:
-        self.map.apply(self.center, weights)
+        self.map.apply(self.estimate.mean, weights)
         return 0

@@ -12,6 +12,7 @@ from bcofast.pseudo1d._belief cimport Belief
 from bcofast.pseudo1d._reach cimport Interval
 from bcofast.pseudo1d.base cimport Ask
 from bcofast.pseudo1d.models cimport Model
+from bcofast.sets._projectors cimport Projector
 
 import numpy as np
 
@@ -25,6 +26,7 @@ cdef enum:
 @cython.final
 cdef class Particles(Belief):
     cdef Model model
+    cdef Projector projector
     cdef Py_ssize_t count, context_size
     # Packed for `multiply_panels`, with a last coordinate of 1. See `slot`.
     cdef double *cloud
@@ -55,7 +57,8 @@ cdef class Particles(Belief):
         self.kept["cloud"][:] = rows.reshape(-1, BCO_PANEL, dim + 1).transpose(0, 2, 1).ravel()
         self.panel_starts, self.zeros = self.keep_ints(None, count), self.scratch(count)
         self.keep_int("updates", &self.updates)
-        self.uniforms = Uniforms(random)
+        self.uniforms, self.projector = Uniforms(random), chart.domain._new_projector()
+        self.keep_part("projector", self.projector)
         self.keep_part("uniforms", self.uniforms)
         # Together the moves smooth the cloud by Silverman's bandwidth, which shrinks as it grows.
         self.stride = (4.0 / (count * (dim + 2))) ** (1.0 / (dim + 4)) / sqrt(MOVES)

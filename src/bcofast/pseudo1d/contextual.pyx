@@ -5,6 +5,7 @@ from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 from bcofast._kernels cimport vec
 from bcofast.pseudo1d._baseline cimport Baseline
 from bcofast.pseudo1d._change cimport Watch
+from bcofast.pseudo1d._covariance cimport new_covariance
 from bcofast.pseudo1d._estimate cimport Estimate
 from bcofast.pseudo1d._noise cimport Noise
 from bcofast.pseudo1d._reach cimport Interval, Reach, new_reach
@@ -16,6 +17,8 @@ from bcofast.sets._maps cimport AffineMap
 import numpy as np
 
 from bcofast._checks import set_point
+
+cdef double PRIOR_SHARE = 0.3  # of the uniform distribution's variance: few optima are far out
 
 # A probe's two radii, in standard deviations of the best score. Their contrast shows the shape.
 cdef double NEAR = 0.5, FAR = 1.18
@@ -117,7 +120,8 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
                 raise ValueError("w0 is not in the set")
             start = chart.forward(domain.project(w0))
         self.map, self.gradient = chart._map, self.scratch(self.dim)
-        self.estimate, self.watch = Estimate(chart.domain, start), Watch()
+        covariance = new_covariance(len(start), PRIOR_SHARE * chart.domain._spread**2)
+        self.estimate, self.watch = Estimate(chart.domain, start, covariance), Watch()
         self.scout, self.shape, self.noise = Scout(), Shape(), Noise()
         self.baseline = Baseline(self.context_size)
         self.keep_part("estimate", self.estimate)
