@@ -181,6 +181,19 @@ def test_it_survives_a_constant_loss_and_learns_after_it(first):
     assert losses[-300:].mean() < 0.03 * IDLE
 
 
+def test_a_loss_that_is_only_hit_or_miss_is_learnt():
+    coins = np.random.default_rng(0).random(10_000)
+
+    def failure_rate(t, x):
+        return 0.03 + 0.3 * np.tanh(bowl(t, x))
+
+    def report(t, x, loss):
+        return float(coins[t] < loss)
+
+    regret = mean_regret(10_000, truth=failure_rate, report=report, noise=0) / 10_000 - 0.03
+    assert regret < 0.35 * (failure_rate(0, np.zeros(4)) - 0.03)
+
+
 def test_failed_measurements_are_skipped():
     losses, learner = regrets(1_000, report=lambda t, x, loss: np.nan if t % 20 == 0 else loss)
     assert learner.failed == 50

@@ -57,7 +57,8 @@ cdef double learn_from(Surrogate model, double residual, double variance) noexce
 
 cdef double least_noise(Surrogate model, Scales scales) noexcept nogil:
     """Below this, rounding error in the filter or in the losses would pass for information."""
-    return max(1e-7 * scales.slope * model.spread, 1e-15 * fabs(model.terms[LEVEL]))
+    return max(1e-7 * scales.slope * model.spread, 1e-15 * fabs(model.terms[LEVEL]),
+               model.coarseness)
 
 
 @cython.final
@@ -140,6 +141,7 @@ cdef class Opening(Stateful):
             if not self.guess_scales(scales) and not scales.slope:
                 self.count = min(self.count, NEIGHBOURS)  # more of the same tells nothing
                 return False
+        scales.noise = max(scales.noise, self.model.coarseness)
         for i in range(self.count):
             vec.combine(self.offset, 1, self.points + i * d, -1, center, d)
             self.rises[i] = self.model.rise(self.offset)

@@ -29,6 +29,7 @@ cdef class Surrogate(Stateful):
     cdef Form form
     cdef Py_ssize_t dim, size, dense, stride
     cdef double spread
+    cdef double coarseness  # the least noise that a two-valued loss implies; 0 for any other
     cdef double *terms
     cdef double *covariance
     cdef double *variances

@@ -34,6 +34,7 @@ cdef class Surrogate(Stateful):
             self.size += dim * (dim + 1) // 2 if self.form == FULL else dim
         self.dense = SLOPES if self.form == ROUND else self.size
         self.stride = (self.dense + 3) // 4 * 4
+        self.keep_double("coarseness", &self.coarseness)
         self.terms = self.keep_doubles("terms", self.size)
         self.covariance = self.keep_doubles("covariance", self.dense * self.stride)
         self.variances = self.keep_doubles("variances", self.size)

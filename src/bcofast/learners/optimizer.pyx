@@ -47,6 +47,10 @@ cdef double NOISE_GAIN = 0.006, MISFIT_GAIN = 0.009
 cdef double YOUNG_NOISE_GAIN = 0.7  # over the age, while that is more
 cdef double LEAST_MISFIT = 1e-3, MOST_MISFIT = 1
 
+# A loss that switches between two values, such as hit or miss, has no outliers: its rare value is
+# the signal. Taking its noise for this share of the gap keeps every surprise ordinary.
+cdef double COARSE_NOISE = 0.45
+
 cdef enum:
     CENTER_TURNS = 30  # of the planner's solver
     LONGEST_PLAN = 16  # rounds
@@ -103,6 +107,9 @@ cdef class Optimizer(PointLearner):
     # Each restart begins an era, and losses from an earlier one are ignored.
     cdef int64_t era, age, has_asked
     cdef int64_t planned_at, shaped_at, plan_is_due
+    # The latest loss and the latest other one, and how often they have swapped: -1 after a third.
+    cdef double latest, other
+    cdef int64_t swaps
     cdef double *step
     cdef double *work
 
@@ -127,6 +134,7 @@ cdef class Optimizer(PointLearner):
         self.keep_state()
         self.step, self.work = self.scratch(domain.dim), self.scratch(domain.dim)
         self.restart(self.home, INFINITY)
+        self.latest = self.other = INFINITY
         self.has_asked, self.accepts_infinity = False, True
         self.build(dict(domain=domain, x0=x0), POINT + 2 * d)
 
@@ -142,6 +150,9 @@ cdef class Optimizer(PointLearner):
         self.keep_double("noise", &self.scales.noise)
         self.keep_double("misfit", &self.scales.misfit)
         self.keep_double("bend", &self.scales.bend)
+        self.keep_double("latest", &self.latest)
+        self.keep_double("other", &self.other)
+        self.keep_int("swaps", &self.swaps)
         self.keep_int("era", &self.era)
         self.keep_int("age", &self.age)
         self.keep_int("has_asked", &self.has_asked)
@@ -209,6 +220,8 @@ cdef class Optimizer(PointLearner):
             return 0
         if self.plan_is_due:  # first, because it is the only part that can raise
             self.plan()
+        if self.swaps >= 0 and loss < INFINITY and loss != self.latest:
+            self.note_new_value(loss)
         if self.scales.slope:
             self.learn_with_model(<int>memo[PURPOSE], memo + POINT, loss)
         elif loss == INFINITY:
@@ -216,6 +229,13 @@ cdef class Optimizer(PointLearner):
         else:
             self.learn_without_model(memo + POINT, loss)
         return 0
+
+    cdef void note_new_value(self, double loss) noexcept nogil:
+        if self.other < INFINITY:
+            self.swaps = self.swaps + 1 if loss == self.other else -1
+        self.latest, self.other = loss, self.latest
+        self.model.coarseness = COARSE_NOISE * fabs(loss - self.other) if self.swaps > 0 else 0
+        self.scales.noise = max(self.scales.noise, self.model.coarseness)
 
     cdef void search_on(self) noexcept nogil:
         """An infinite loss before there is a model: stay nearer a good point, or look for one."""
@@ -232,7 +252,7 @@ cdef class Optimizer(PointLearner):
             if self.era == 1 and not self.sentry.refusals:
                 self.sentry.home_loss = loss
             self.begin_at(point, loss)
-        elif self.age <= PLATEAU or loss == self.sentry.anchor_loss:
+        elif self.age <= PLATEAU or loss == self.sentry.anchor_loss or self.model.coarseness:
             self.age, self.sentry.refusals = self.age + 1, 0
             self.opening.record(point, loss)
             if self.age >= FIRST_FIT and not self.refit():
@@ -274,6 +294,8 @@ cdef class Optimizer(PointLearner):
                            purpose == PROBE and self.age > self.local_dim + 2)
         if 2 * (self.local_dim + 2) < self.age < 3 * self.opening.capacity:
             self.sentry.doubt_start(noise)
+        if self.model.coarseness:
+            self.sentry.wanted = PROBE  # one such loss is too coarse to check anything
         self.planner.relax(self.step)
         self.prober.adjust(self.step, residual / sd)
         self.adapt(point + self.local_dim, residual, sd, rise)
