@@ -31,8 +31,7 @@ cdef class Sentry(Stateful):
     # Detects sudden change by replaying points that are known to be good.
     cdef Py_ssize_t dim
     cdef double *anchor  # a recent point with a low loss
-    cdef double *start  # where the era began
-    cdef double start_loss
+    cdef double start_loss  # at the era's first point
     cdef int64_t start_is_trusted
     cdef double anchor_loss, home_loss, recent_loss, last_loss
     cdef double suspect_loss  # the anchor's, since it stopped agreeing

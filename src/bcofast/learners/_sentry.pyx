@@ -5,8 +5,6 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
 cdef double MOVED = 6  # in noises: the anchor's loss has changed
-
-
 cdef double ORDINARY = 2  # a surprise up to this is ordinary
 cdef double CLEAR = 3  # and beyond this, a difference is not noise
 cdef double RECENT = 0.2  # the newest loss's weight in the recent mean
@@ -16,7 +14,7 @@ cdef double TOO_FLAT = 0.03  # a rise below this share of the expected one shows
 cdef enum:
     FIRST_CALM = 12  # calm rounds before the first check of the scale; then four times as many
     STRIKES = 2  # checks that must fail in a row; one alone may be an outlier
-    STREAK = 4
+    STREAK = 4  # outliers in a row, on one side, that show a change without a check
     REFUSALS = 3  # infinite losses in a row that put the anchor in doubt
     FIRST_AUDIT = 5  # in rounds for each dimension, and two more; each later wait is twice as long
 
@@ -25,7 +23,6 @@ cdef enum:
 cdef class Sentry(Stateful):
     def __init__(self, Py_ssize_t dim):
         self.dim, self.anchor, self.home_loss = dim, self.keep_doubles("anchor", dim), INFINITY
-        self.start = self.keep_doubles("start", dim)
         self.keep_double("start_loss", &self.start_loss)
         self.keep_double("anchor_loss", &self.anchor_loss)
         self.keep_double("home_loss", &self.home_loss)
@@ -44,7 +41,6 @@ cdef class Sentry(Stateful):
 
     cdef void restart(self, const double *point, double loss) noexcept nogil:
         memcpy(self.anchor, point, self.dim * sizeof(double))
-        memcpy(self.start, point, self.dim * sizeof(double))
         self.anchor_loss = self.start_loss = self.recent_loss = loss
         self.wanted, self.strikes, self.refusals, self.start_is_trusted = PROBE, 0, 0, False
         self.streak, self.calm, self.calm_wait = 0, 0, FIRST_CALM

@@ -187,7 +187,7 @@ cdef class Optimizer(PointLearner):
         if at_home:
             memcpy(point, self.home, self.local_dim * sizeof(double))
         elif purpose == CHECK_ANCHOR or purpose == CHECK_START:
-            memcpy(point, self.sentry.anchor if purpose == CHECK_ANCHOR else self.sentry.start,
+            memcpy(point, self.sentry.anchor if purpose == CHECK_ANCHOR else self.opening.start,
                    self.local_dim * sizeof(double))
         else:
             self.explore(point, purpose)
