@@ -16,6 +16,7 @@ from bcofast.pseudo1d import (
     Pseudo1dOGD,
 )
 from bcofast.running import Result, Trace, minimize, run
+from bcofast.saving import load
 from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simplex
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "Result",
     "Simplex",
     "Trace",
+    "load",
     "minimize",
     "run",
     "theory",

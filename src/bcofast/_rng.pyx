@@ -48,7 +48,7 @@ cdef class Uniforms(Generator):
     def __init__(self, rng):
         Generator.__init__(self, rng)
         self.block = <uint64_t *>self.allocate("block", BLOCK // 2, np.uint64)
-        self.keep_int("left", &self.left)
+        self.keep_int("left", &self.left, 0, BLOCK // 2)
 
     cdef void refill(self) noexcept nogil:
         vec.bits(self.rng, self.block, BLOCK // 2 // BCO_STREAMS)
@@ -68,7 +68,7 @@ cdef class Sphere(Generator):
         )
         self.inverse_norms = self.keep_doubles("inverse_norms", self.rows + 1)
         self.used = self.rows
-        self.keep_int("used", &self.used)
+        self.keep_int("used", &self.used, 0, max(self.rows, 1))
 
     cdef void refill(self) noexcept nogil:
         vec.normals(self.rng, self.normals, self.steps)

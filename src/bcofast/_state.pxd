@@ -6,13 +6,14 @@ cdef class Stateful:
     # same arguments behave alike once one has the other's kept values. Scratch is not copied.
     cdef dict kept
     cdef dict parts
+    cdef dict ranges
     cdef list owned
 
     cdef void *allocate(self, str name, Py_ssize_t n, object dtype) except NULL
     cdef double *keep_doubles(self, str name, Py_ssize_t n) except NULL
     cdef int64_t *keep_ints(self, str name, Py_ssize_t n) except NULL
     cdef int keep_double(self, str name, double *field) except -1
-    cdef int keep_int(self, str name, int64_t *field) except -1
+    cdef int keep_int(self, str name, int64_t *field, int64_t least=*, int64_t most=*) except -1
     cdef int keep_part(self, str name, Stateful part) except -1
     cdef double *scratch(self, Py_ssize_t n) except NULL
     cdef double *constant(self, object vector) except NULL
@@ -20,4 +21,13 @@ cdef class Stateful:
     cdef int64_t *hold_ints(self, object values) except NULL
 
     cdef dict snapshot(self)
+    # The state may come from a file, so nothing in it is trusted. After an error, drop the object.
     cdef int restore(self, dict state) except -1
+    # Whether the kept values agree with each other, as far as safe use of memory rests on that.
+    cdef bint is_consistent(self) except -1
+
+
+cdef object rebuild(object kind, dict settings, dict state, object most_bytes)
+# True while constructors run for `rebuild`, which will overwrite all that they keep.
+cdef bint is_rebuilding() except -1
+cdef bint fits(object saved, object dtype, tuple shape) except -1

@@ -2,21 +2,51 @@
 
 from bcofast._arrays cimport address, view
 
+from contextvars import ContextVar
+
 import numpy as np
 
 cdef enum:
     CACHE_LINE = 64
+
+# No count gets this far, and one that starts here cannot overflow.
+cdef int64_t LARGEST_COUNT = 2**62
+
+# The most bytes that one kept array may have, while an object is rebuilt.
+cdef object largest_kept = ContextVar("largest_kept", default=None)
+
+
+cdef object rebuild(object kind, dict settings, dict state, object most_bytes):
+    """Build an object and restore its state. No one kept array may need over `most_bytes`."""
+    token = largest_kept.set(most_bytes)
+    try:
+        built = kind(**settings)
+    finally:
+        largest_kept.reset(token)
+    (<Stateful?>built).restore(state)
+    return built
+
+
+cdef bint is_rebuilding() except -1:
+    return largest_kept.get() is not None
+
+
+cdef bint fits(object saved, object dtype, tuple shape) except -1:
+    return isinstance(saved, np.ndarray) and saved.dtype == dtype and saved.shape == shape
 
 
 cdef class Stateful:
     def __cinit__(self):
         self.kept = {}
         self.parts = {}
+        self.ranges = {}
         self.owned = []
 
     cdef void *allocate(self, str name, Py_ssize_t n, object dtype) except NULL:
         """Zeroed, aligned memory, which is part of the state if it has a name."""
         dtype = np.dtype(dtype)
+        if name is not None and is_rebuilding() and n * dtype.itemsize > largest_kept.get():
+            raise ValueError(f"the settings call for a larger {name!r} than was saved")
         block = np.zeros(n * dtype.itemsize + CACHE_LINE, np.uint8)
         self.owned.append(block)
         cdef char *start = <char *>address(block)
@@ -34,8 +64,11 @@ cdef class Stateful:
     cdef int keep_double(self, str name, double *field) except -1:
         self.kept[name] = view(field, 1, np.dtype(np.float64))
 
-    cdef int keep_int(self, str name, int64_t *field) except -1:
+    cdef int keep_int(self, str name, int64_t *field, int64_t least=-LARGEST_COUNT,
+                      int64_t most=LARGEST_COUNT) except -1:
+        """An index or a length must be given its range, which `restore` enforces."""
         self.kept[name] = view(field, 1, np.dtype(np.int64))
+        self.ranges[name] = least, most
 
     cdef int keep_part(self, str name, Stateful part) except -1:
         self.parts[name] = part
@@ -68,9 +101,21 @@ cdef class Stateful:
         return state
 
     cdef int restore(self, dict state) except -1:
+        owner = type(self).__name__
+        for name in sorted(state.keys() ^ {*self.kept, *self.parts}):
+            fault = "has an unknown" if name in state else "lacks its"
+            raise ValueError(f"the saved {owner} {fault} {name!r}")
         for name, array in self.kept.items():
-            if state[name].shape != array.shape:
-                raise ValueError(f"the saved {name!r} does not fit this {type(self).__name__}")
-            np.copyto(array, state[name], casting="equiv")
+            if not fits(state[name], array.dtype, array.shape):
+                raise ValueError(f"the saved {name!r} does not fit this {owner}")
+            np.copyto(array, state[name])
+        for name, (least, most) in self.ranges.items():
+            if not least <= state[name][0] <= most:
+                raise ValueError(f"the saved {name!r} of {owner} is out of range")
         for name, part in self.parts.items():
             (<Stateful>part).restore(state[name])
+        if not self.is_consistent():
+            raise ValueError(f"the saved {owner} contradicts itself")
+
+    cdef bint is_consistent(self) except -1:
+        return True

@@ -67,7 +67,7 @@ cdef class Opening(Stateful):
         self.model, self.dim = model, model.dim
         affordable = max(2 * NEIGHBOURS, MOST_NUMBERS // (model.dim + 1))
         self.capacity = min(LENGTH * (model.dim + 4), LONGEST, affordable)
-        self.keep_int("count", &self.count)
+        self.keep_int("count", &self.count, 0, self.capacity)
         self.keep_int("fits", &self.fits)
         self.keep_int("next_fit", &self.next_fit)
         self.keep_double("known_noise", &self.known_noise)

@@ -33,7 +33,7 @@ cdef class Sentry(Stateful):
         self.keep_int("streak", &self.streak)
         self.keep_int("calm", &self.calm)
         self.keep_int("calm_wait", &self.calm_wait)
-        self.keep_int("wanted", &self.wanted)
+        self.keep_int("wanted", &self.wanted, PROBE, AUDIT_HOME)
         self.keep_int("strikes", &self.strikes)
         self.keep_int("refusals", &self.refusals)
         self.keep_int("audit_wait", &self.audit_wait)

@@ -4,6 +4,7 @@ cimport cython
 from libc.string cimport memcpy, memmove
 
 from bcofast._arrays cimport view
+from bcofast._state cimport fits
 
 import operator
 
@@ -16,7 +17,7 @@ MAX_MEMO_BYTES = 2**31
 cdef class Tickets(Stateful):
     def __init__(self, Py_ssize_t memo_size):
         self.memo_size = memo_size
-        self.keep_int("issued", &self.issued)
+        self.keep_int("issued", &self.issued, 0)
         self.resize(1)
 
     cdef int resize(self, Py_ssize_t capacity) except -1:
@@ -88,11 +89,18 @@ cdef class Tickets(Stateful):
         }
 
     cdef int restore(self, dict state) except -1:
-        cdef Py_ssize_t count = len(state["numbers"])
+        state = state.copy()
+        numbers, memos = state.pop("numbers"), state.pop("memos")
+        cdef Py_ssize_t count = len(numbers)
         Stateful.restore(self, state)
+        if not (fits(numbers, np.int64, (count,)) and count <= MAX_OPEN_ASKS
+                and fits(memos, np.float64, (count, self.memo_size))):
+            raise ValueError("the saved open asks do not fit this learner")
+        if not (np.r_[-1, numbers] < np.r_[numbers, self.issued]).all():
+            raise ValueError("the saved tickets are out of order, or were never issued")
         self.length = self.open_count = 0
         self.resize(count + 1)
-        view(self.numbers, count, np.dtype(np.int64))[:] = state["numbers"]
-        view(self.memos, count * self.memo_size, np.dtype(np.float64))[:] = state["memos"].ravel()
+        view(self.numbers, count, np.dtype(np.int64))[:] = numbers
+        view(self.memos, count * self.memo_size, np.dtype(np.float64))[:] = memos.ravel()
         view(self.is_open, count, np.dtype(bool))[:] = True
         self.length = self.open_count = count

@@ -1,4 +1,4 @@
-"""What all learners share: tickets, checks on the feedback, locking and copying."""
+"""What all learners share: tickets, checks on the feedback, locking, copying and saving."""
 
 cimport cython
 from cpython.pystate cimport PyThreadState, PyThreadState_Get
@@ -8,12 +8,18 @@ from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, new_vector
 from bcofast._kernels cimport vec
+from bcofast._state cimport rebuild
 
 import threading
 import time
 import warnings
 
+from bcofast._archive import write
+from bcofast._saveable import array_bytes, from_tree, to_tree
 from bcofast.sets.base import ConvexSet
+
+# A file's settings may call for no array that is larger than twice its own arrays, plus this.
+SPARE_BYTES = 2**24
 
 
 cdef extern from "Python.h":
@@ -44,9 +50,7 @@ cdef class LatestTicket:
 
 
 def _rebuild(kind, settings, state):
-    cdef Learner learner = kind(**settings)
-    learner.restore(state)
-    return learner
+    return rebuild(kind, settings, state, INFINITY)
 
 
 cdef class Learner(Stateful):
@@ -80,9 +84,9 @@ cdef class Learner(Stateful):
         if self.feedback_size > 1:
             self.plain_limit = -1
         self.keep_part("tickets", self.tickets)
-        self.keep_int("rounds", &self.rounds)
-        self.keep_int("failed", &self.failed)
-        self.keep_int("bound_broken", &self.bound_broken)
+        self.keep_int("rounds", &self.rounds, 0)
+        self.keep_int("failed", &self.failed, 0)
+        self.keep_int("bound_broken", &self.bound_broken, 0, 1)
         self.per_thread = threading.local()
         self.status = IDLE
 
@@ -230,13 +234,35 @@ cdef class Learner(Stateful):
         """
         return INFINITY if self.bound_broken else self.promised_regret
 
-    def __reduce__(self):
+    def save(self, path):
+        """Write a file from which `bcofast.load` continues bit for bit, open asks included.
+
+        The write is atomic: after a crash, `path` holds either the old file or the new one.
+        """
+        write(path, to_tree(self))
+
+    def _state(self):
         cdef Status before = <Status>self.acquire(IN_CALL, True)
         try:
-            state = self.snapshot()
+            return self.snapshot()
         finally:
             self.status = before
-        return _rebuild, (type(self), self.settings, state)
+
+    def _to_tree(self):
+        state, domain = self._state(), to_tree(self.domain, ConvexSet)
+        return {"settings": self.settings | {"domain": domain}, "state": state}
+
+    @classmethod
+    def _from_tree(cls, tree, given):
+        settings = cls._read_settings(tree["settings"], given) | {"rng": 0}
+        return rebuild(cls, settings, tree["state"], 2 * array_bytes(tree) + SPARE_BYTES)
+
+    @classmethod
+    def _read_settings(cls, saved, given):
+        return saved | {"domain": from_tree(saved["domain"], given, ConvexSet)}
+
+    def __reduce__(self):
+        return _rebuild, (type(self), self.settings, self._state())
 
     def __repr__(self):
         return f"<{type(self).__name__} on {self.domain!r} after {self.rounds} rounds>"

@@ -54,7 +54,7 @@ cdef class Full(Covariance):
         np.fill_diagonal(self.kept["factor"].reshape(dim, dim), sqrt(prior))
         self.scale, self.is_full = 1, True
         self.keep_double("scale", &self.scale)
-        self.keep_int("turn", &self.turn)
+        self.keep_int("turn", &self.turn, 0, max(dim - 1, 0))
 
     cdef double variance(self, const double *x) noexcept nogil:
         memset(self.root, 0, self.dim * sizeof(double))

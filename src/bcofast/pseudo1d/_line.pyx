@@ -20,11 +20,11 @@ cdef double LARGEST_RATE = 30
 cdef class Line(Stateful):
     def __init__(self, Py_ssize_t count):
         self.count = count
-        self.scores, self.kernel = self.scratch(count), self.scratch(count)
         self.logs = self.keep_doubles("logs", count)
         self.masses = self.keep_doubles("masses", count)
         self.block_masses = self.keep_doubles("block_masses", count // BLOCK)
         self.keep_double("total", &self.total)
+        self.scores, self.kernel = self.scratch(count), self.scratch(count)
         self.ones = self.constant(np.ones(BLOCK))
         self.refresh()
 

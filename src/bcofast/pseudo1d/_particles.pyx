@@ -8,6 +8,7 @@ from libc.string cimport memcpy, memset
 from bcofast._kernels cimport BCO_NORMALS_PER_STEP, BCO_PANEL, vec
 from bcofast._linalg cimport factor_cholesky
 from bcofast._rng cimport Uniforms
+from bcofast._state cimport is_rebuilding
 from bcofast.pseudo1d._belief cimport Belief
 from bcofast.pseudo1d._reach cimport Interval
 from bcofast.pseudo1d.base cimport Ask
@@ -53,8 +54,9 @@ cdef class Particles(Belief):
         self.model, self.count = model, count
         self.context_size = model.context_length(domain.dim)
         self.cloud = self.keep_doubles("cloud", (dim + 1) * count)
-        rows = np.column_stack([chart.domain.sample(count, random), np.ones(count)])
-        self.kept["cloud"][:] = rows.reshape(-1, BCO_PANEL, dim + 1).transpose(0, 2, 1).ravel()
+        if not is_rebuilding():  # sampling can take minutes
+            rows = np.column_stack([chart.domain.sample(count, random), np.ones(count)])
+            self.kept["cloud"][:] = rows.reshape(-1, BCO_PANEL, dim + 1).transpose(0, 2, 1).ravel()
         self.panel_starts, self.zeros = self.keep_ints(None, count), self.scratch(count)
         self.keep_int("updates", &self.updates)
         self.uniforms, self.projector = Uniforms(random), chart.domain._new_projector()

@@ -20,6 +20,7 @@ from bcofast.pseudo1d.models cimport read_model
 import numpy as np
 
 from bcofast._checks import generator, positive
+from bcofast._saveable import from_tree, to_tree
 
 cdef enum:
     BISECTIONS = 60
@@ -58,6 +59,9 @@ cdef class Pseudo1dLearner(Learner):
         witnesses = 0 if self.model.has_linear_score else 2 * self.dim
         self.notes_start = 1 + self.context_size + witnesses
         self.build(settings | {"model": self.model}, self.notes_start + notes_size)
+
+    cdef bint is_consistent(self) except -1:
+        return self.uniforms.left % 2 == 0  # they are drawn in pairs
 
     cdef int choose(self, Ask *ask) except -1 nogil:
         raise NotImplementedError
@@ -137,6 +141,16 @@ cdef class Pseudo1dLearner(Learner):
         finally:
             self.status = before
         return self.domain.project(weights)  # which only removes rounding error
+
+    def _to_tree(self):
+        tree = super()._to_tree()
+        tree["settings"]["model"] = to_tree(self.model, Model)
+        return tree
+
+    @classmethod
+    def _read_settings(cls, saved, given):
+        settings = super(Pseudo1dLearner, cls)._read_settings(saved, given)
+        return settings | {"model": from_tree(saved["model"], given, Model)}
 
     cdef int trace_linear(self, const double *memo, double *w) except -1:
         """Move from the recommendation towards the set's extreme point, until the score is met."""

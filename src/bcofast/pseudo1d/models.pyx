@@ -44,6 +44,24 @@ cdef class Model:
     cdef double steepness(self, double largest_score) except -1:
         return 1
 
+    def _outline(self):
+        """What a file can hold of the model: enough to tell that another one is different."""
+        return {"class": type(self).__name__}
+
+    def _to_tree(self):
+        return {"outline": self._outline()}
+
+    @classmethod
+    def _from_tree(cls, tree, given):
+        if cls in BY_NAME.values():
+            return cls()
+        saved = tree["outline"]
+        model = given.take("model", saved["class"])
+        found = model._outline() if isinstance(model, Model) else repr(model)
+        if found != saved:
+            raise ValueError(f"model= must be the model that was saved, {saved}, not {found}")
+        return model
+
     def __reduce__(self):
         return type(self), ()
 
@@ -119,6 +137,9 @@ cdef class Link(Model):
 
     cdef double steepness(self, double largest_score) except -1:
         return self.lipschitz
+
+    def _outline(self):
+        return super()._outline() | {"lipschitz": self.lipschitz}
 
     def __reduce__(self):
         return Link, (self.function, self.lipschitz)
@@ -203,6 +224,9 @@ cdef class CustomModel(Model):
         if self.value is None:
             raise RuntimeError("this CustomModel was never initialised")
         return self.context_size or dim
+
+    def _outline(self):
+        return super()._outline() | {"context_size": self.context_size}
 
     def __reduce__(self):
         return _custom, (self.value.function, self.gradient.function, self.context_size, self.data)

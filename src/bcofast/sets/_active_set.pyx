@@ -311,7 +311,8 @@ cdef class ActiveSetProjector(Projector):
             self.steps += 1
             weight = self.find_rates(new)
             length = self.face.across_length
-            dependent = length <= DEPENDENT * weight * self.face.free_length
+            # NaN must count as dependent, or the face could outgrow its memory.
+            dependent = not length > DEPENDENT * weight * self.face.free_length
             rise = 1e300 if dependent else new.excess / (length * length)
             pivot = PIVOT * weight if dependent else 0
             row = first_to_vanish(self.face.row_multipliers, self.face.row_sides, self.row_rates,

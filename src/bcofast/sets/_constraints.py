@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from bcofast._archive import Tree
 from bcofast._checks import Floats, check_order, set_data
+from bcofast._saveable import saved_array
 
 MAX_DIM = 5_000
 MAX_ROWS = 200_000
@@ -94,6 +96,18 @@ class Constraints:
         low, high = (after + factor * (side - before) for side in (self.low, self.high))
         lb, ub = (to + factor * (end - center) for end in (self.lb, self.ub))
         return Constraints(self.rows, low, high, lb, ub)
+
+    def to_tree(self) -> Tree:
+        return {"rows": self.rows, "low": self.low, "high": self.high, "lb": self.lb, "ub": self.ub}
+
+    @classmethod
+    def from_tree(cls, tree: Tree, dim: int | None = None) -> Constraints:
+        rows = saved_array(tree, "rows", None, dim)
+        low, high = (saved_array(tree, end, len(rows), infinite=True) for end in ("low", "high"))
+        lb, ub = (saved_array(tree, end, rows.shape[1], infinite=True) for end in ("lb", "ub"))
+        if not 0 < len(lb) <= MAX_DIM:
+            raise ValueError(f"the saved polytope has {len(lb):,} variables")
+        return cls(rows, low, high, lb, ub)
 
     def in_units(self) -> Constraints:
         """The same constraints on x / units."""

@@ -4,6 +4,8 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memmove, memset
 
+import numpy as np
+
 # Gram-Schmidt is repeated when it leaves less than this share of a squared length.
 cdef double CANCELLATION = 0.01
 # `refactor` drops a row that is this close to the span of the others.
@@ -18,12 +20,12 @@ cdef class Face(Stateful):
         self.q_stride, self.r_stride = rows.stride, capacity
         self.Q = self.keep_doubles("Q", capacity * self.q_stride)
         self.R = self.keep_doubles("R", capacity * self.r_stride)
-        self.keep_int("size", &self.size)
+        self.keep_int("size", &self.size, 0, capacity - 1)
         self.tight = self.keep_ints("tight", capacity)
         self.is_tight = self.keep_ints("is_tight", rows.count)
         self.row_sides = self.keep_doubles("row_sides", capacity)
         self.row_multipliers = self.scratch(capacity)
-        self.keep_int("fixed_count", &self.fixed_count)
+        self.keep_int("fixed_count", &self.fixed_count, 0, dim)
         self.fixed = self.keep_ints("fixed", dim)
         self.is_free = self.keep_doubles("is_free", dim)
         self.bound_sides = self.keep_doubles("bound_sides", dim)
@@ -31,6 +33,14 @@ cdef class Face(Stateful):
         self.along, self.spare = self.scratch(capacity), self.scratch(capacity)
         self.across = self.scratch(self.q_stride)
         self.clear()
+
+    cdef bint is_consistent(self) except -1:
+        tight, fixed = self.kept["tight"][:self.size], self.kept["fixed"][:self.fixed_count]
+        return (
+            self.size + self.fixed_count <= self.dim
+            and np.array_equal(np.sort(tight), np.flatnonzero(self.kept["is_tight"]))
+            and ((0 <= fixed) & (fixed < self.dim)).all()
+        )
 
     cdef void clear(self) noexcept nogil:
         cdef Py_ssize_t i

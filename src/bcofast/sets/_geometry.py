@@ -7,7 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from bcofast._archive import Tree
 from bcofast._checks import Floats, frozen
+from bcofast._saveable import saved_array, saved_size
 from bcofast.sets._constraints import Constraints
 from bcofast.sets._ellipsoid import UnboundedError, inscribe
 from bcofast.sets._hull import FLAT, find_interior
@@ -42,7 +44,7 @@ class Geometry:
     def stretch(self) -> float:
         return float(np.linalg.norm(self.axes, 2))
 
-    @property
+    @cached_property
     def inner_radius(self) -> float:
         if not self.affine_dim:
             return 0.0
@@ -69,6 +71,26 @@ class Geometry:
         """The geometry of {z}."""
         origin, identity = frozen(np.zeros(self.affine_dim)), np.eye(self.affine_dim)
         return Geometry(origin, identity, identity, self.rows, self.ratio, self.ratio)
+
+    def to_tree(self) -> Tree:
+        """The fields, and whatever has been derived from them so far."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_tree(cls, tree: Tree, dim: int) -> Geometry:
+        axes = saved_array(tree, "axes", dim, None)
+        k = axes.shape[1]
+        rows = saved_array(tree, "rows", None if k else 0, k)
+        if k > dim or len(rows) < k:
+            raise ValueError("the saved polytope has too many axes")
+        center, inverse = saved_array(tree, "center", dim), saved_array(tree, "inverse", k, dim)
+        ratio, radius = saved_size(tree, "ratio"), saved_size(tree, "outer_radius")
+        shape = cls(center, axes, inverse, rows, ratio, radius)
+        if "basis" in tree:
+            vars(shape)["basis"] = saved_array(tree, "basis", dim, k)
+        for name in tree.keys() & {"stretch", "inner_radius"}:
+            vars(shape)[name] = saved_size(tree, name)
+        return shape
 
 
 def analyse(constraints: Constraints) -> Geometry:

@@ -9,6 +9,9 @@ from bcofast._kernels cimport BCO_PANEL, vec
 
 import numpy as np
 
+from bcofast._checks import set_point
+from bcofast._saveable import saved_array, saved_size
+
 
 cdef class AffineMap(Stateful):
     def __init__(self, center, Py_ssize_t local_dim):
@@ -17,6 +20,10 @@ cdef class AffineMap(Stateful):
 
     def __reduce__(self):
         return type(self), self.arguments
+
+    def _to_tree(self):
+        names = ("center", "matrix", "inverse") if len(self.arguments) == 3 else ("center", "scale")
+        return dict(zip(names, self.arguments))
 
     cdef void apply(self, const double *z, double *x) noexcept nogil:
         pass
@@ -64,6 +71,11 @@ cdef class AxisMap(AffineMap):
         self.scale = self.constant(scale[axes])
         self.diagonal = self.scale if self.local_dim == self.dim else NULL
 
+    @classmethod
+    def _from_tree(cls, tree, given):
+        center = saved_array(tree, "center", None)
+        return cls(center, saved_array(tree, "scale", len(center)))
+
     cdef void apply(self, const double *z, double *x) noexcept nogil:
         cdef Py_ssize_t i
         if self.diagonal != NULL:
@@ -97,6 +109,10 @@ cdef class SumZeroMap(AffineMap):
         self.scale = scale
         self.lean = 1 / sqrt(self.dim)
         self.share = 1 / (self.dim + sqrt(self.dim))
+
+    @classmethod
+    def _from_tree(cls, tree, given):
+        return cls(set_point(tree["center"], "center"), saved_size(tree, "scale"))
 
     cdef void apply(self, const double *z, double *x) noexcept nogil:
         cdef Py_ssize_t i, last = self.local_dim
@@ -133,6 +149,12 @@ cdef class DenseMap(AffineMap):
         packed = np.concatenate([panel.T[start:].ravel() for panel, start in zip(panels, starts)])
         self.starts = self.hold_ints(starts)
         self.panels = self.constant(packed)
+
+    @classmethod
+    def _from_tree(cls, tree, given):
+        center = set_point(tree["center"], "center")
+        matrix = saved_array(tree, "matrix", len(center), None)
+        return cls(center, matrix, saved_array(tree, "inverse", *matrix.T.shape))
 
     def scaled(self, factor):
         center, matrix, inverse = self.arguments

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bcofast._archive import Tree
 from bcofast._checks import Floats, positive, set_point
+from bcofast._saveable import Given, saved_array
 from bcofast.sets._projectors import BallProjector, Projector
 from bcofast.sets.base import Chart, ConvexSet, brief
 
@@ -37,6 +39,13 @@ class Ball(ConvexSet):
             return super()._similar_chart(unit)
         domain = Ball(np.zeros(self.dim), self.radius / unit)
         return Chart(domain, self._hull_map().scaled(unit), unit)
+
+    def _to_tree(self) -> Tree:
+        return {"center": self.center, "radius": self.radius}
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
+        return cls(saved_array(tree, "center", None), tree["radius"])
 
     def __repr__(self) -> str:
         return f"Ball({brief(self.center)}, {self.radius})"

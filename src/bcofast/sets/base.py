@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bcofast._archive import Tree
 from bcofast._checks import Floats, count, frozen, generator, positive, real_array
+from bcofast._saveable import Given, from_tree, saved_array, saved_size, to_tree
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BallProjector, LocalProjector, Projector
 
@@ -155,8 +157,38 @@ class ConvexSet(ABC):
     def _idle_projectors(self) -> list[Projector]:
         return []
 
+    def _to_tree(self) -> Tree:
+        """By default only an outline is saved, against which the user's own set is checked."""
+        hull = self._hull_map()
+        return {
+            "class": type(self).__name__,
+            "affine_dim": self.affine_dim,
+            "center": np.asarray(self.center, float),
+            "inner_radius": self.inner_radius,
+            "outer_radius": self.outer_radius,
+            # A learner's coordinates depend on the basis. One uneven sum of it tells two apart.
+            "basis": hull.backward(self.outer_radius / np.arange(1, hull.local_dim + 1)),
+        }
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
+        domain = given.take("domain", tree["class"])
+        if not isinstance(domain, ConvexSet) or type(domain).__name__ != tree["class"]:
+            raise ValueError(f"domain= must be the {tree['class']} that was saved, not {domain!r}")
+        _check_outline(domain, tree)
+        return domain
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_idle_projectors"}
+
+
+def _check_outline(domain: ConvexSet, saved: Tree) -> None:
+    found = ConvexSet._to_tree(domain)
+    for name in ("center", "affine_dim", "inner_radius", "outer_radius", "basis"):
+        if np.shape(found[name]) != np.shape(saved[name]) or not np.allclose(
+            found[name], saved[name], ROUNDING, 1e-9 * domain.outer_radius * (name != "affine_dim")
+        ):
+            raise ValueError(f"domain= must be the set that was saved, but its {name} differs")
 
 
 class Point(ConvexSet):
@@ -171,6 +203,13 @@ class Point(ConvexSet):
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         return np.tile(self.center, (n, 1))
+
+    def _to_tree(self) -> Tree:
+        return {"center": self.center}
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
+        return cls(saved_array(tree, "center", None))
 
 
 class Similar(ConvexSet):
@@ -193,6 +232,29 @@ class Similar(ConvexSet):
     def _scaled(self, factor: float) -> ConvexSet:
         return Similar(self._outer, self._map.scaled(1 / factor), self._unit / factor, self.center)
 
+    def _to_tree(self) -> Tree:
+        outer = to_tree(self._outer, ConvexSet)
+        return {"outer": outer, "map": to_tree(self._map), "unit": self._unit}
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
+        whole = given.unused.get("domain")
+        # A custom set may be handed back as the learner had it: scaled, or in a chart.
+        if isinstance(whole, Similar):
+            given.unused["domain"] = whole._outer
+        outer = from_tree(tree["outer"], given, ConvexSet)  # type: ignore[type-abstract]
+        domain = cls._around(outer, tree, given)
+        if isinstance(whole, Similar):
+            _check_outline(whole, ConvexSet._to_tree(domain))
+        return domain
+
+    @classmethod
+    def _around(cls, outer: ConvexSet, tree: Tree, given: Given) -> ConvexSet:
+        map = from_tree(tree["map"], given, AffineMap)
+        if (map.dim, map.local_dim) != (outer.dim, outer.affine_dim):
+            raise ValueError("the saved map does not fit its set")
+        return Similar(outer, map, saved_size(tree, "unit"), np.zeros(map.local_dim))
+
 
 class Scaled(Similar):
     """`outer`, shrunk about its centre."""
@@ -212,6 +274,13 @@ class Scaled(Similar):
     def _rounded_chart(self) -> Chart:
         chart = self._outer.rounded()
         return Chart(chart.domain, chart._map.scaled(self._factor), chart.stretch * self._factor)
+
+    def _to_tree(self) -> Tree:
+        return {"outer": to_tree(self._outer, ConvexSet), "factor": self._factor}
+
+    @classmethod
+    def _around(cls, outer: ConvexSet, tree: Tree, given: Given) -> ConvexSet:
+        return outer.scaled(tree["factor"])
 
     def __repr__(self) -> str:
         return f"{self._outer!r}.scaled({self._factor})"

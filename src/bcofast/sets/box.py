@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bcofast._archive import Tree
 from bcofast._checks import Floats, check_order, frozen, set_data
+from bcofast._saveable import Given, saved_array
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
@@ -83,6 +85,13 @@ class Box(ConvexSet):
     def _rounded_chart(self) -> Chart:
         cube = Box(-1, np.ones(self.affine_dim))
         return Chart(cube, AxisMap(self.center, self._half_widths), float(self._half_widths.max()))
+
+    def _to_tree(self) -> Tree:
+        return {"lb": self.lb, "ub": self.ub}
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
+        return cls(saved_array(tree, "lb", None), saved_array(tree, "ub", None))
 
     def __repr__(self) -> str:
         return f"Box({brief(self.lb)}, {brief(self.ub)})"

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bcofast._archive import Tree
 from bcofast._checks import Floats
+from bcofast._saveable import Given, from_tree, saved_size, to_tree
 from bcofast.sets._active_set import ActiveSetProjector, InconsistentError, ReducedProjector
 from bcofast.sets._constraints import Constraints, clean, read_constraints
 from bcofast.sets._geometry import Geometry, analyse
@@ -57,6 +59,10 @@ class Polytope(ConvexSet):
     ValueError
         If the set is empty, or past 5,000 variables, 200,000 rows or 1e8 entries.
     """
+
+    # The domains of the two charts, once they have been made or loaded.
+    _rigid: Polytope | None = None
+    _round: Polytope | None = None
 
     def __init__(
         self,
@@ -173,31 +179,77 @@ class Polytope(ConvexSet):
             return shape._rigid_chart
         if not self.affine_dim:
             return self._similar_chart(1.0)
-        local = shape.centered()
-        if self.affine_dim < self.dim:
-            return Chart(_from_geometry(local), self._hull_map(), 1.0)
-        # A shift keeps bounds as bounds, and sparse rows sparse.
-        moved = self._constraints.moved(self.center, 1, local.center)
-        return Chart(_assemble(moved, local), self._hull_map(), 1.0)
+        if self._rigid is None:
+            local = shape.centered()
+            if self.affine_dim < self.dim:
+                self._rigid = _from_geometry(local)
+            else:  # a shift keeps bounds as bounds, and sparse rows sparse
+                moved = self._constraints.moved(self.center, 1, local.center)
+                self._rigid = _assemble(moved, local)
+        return Chart(self._rigid, self._hull_map(), 1.0)
 
     @cached_property
     def _rounded_chart(self) -> Chart:
         shape = self._shape
         if isinstance(shape, Box):
             return shape.rounded()
-        map = DenseMap(shape.center, shape.axes, shape.inverse)
-        return Chart(_from_geometry(shape.rounded()), map, shape.stretch)
+        if self._round is None:
+            self._round = _from_geometry(shape.rounded())
+        return Chart(self._round, DenseMap(shape.center, shape.axes, shape.inverse), shape.stretch)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         if isinstance(self._shape, Box):
             return self._shape._sample(n, random)
         return self.rounded().backward(hit_and_run(self._shape.rows, n, random))
 
+    def _to_tree(self) -> Tree:
+        """What BLAS has derived is saved too: a learner's state refers to those very numbers."""
+        tree: Tree = {"constraints": self._constraints.to_tree()}
+        if isinstance(self._shape, Box):
+            return tree
+        tree["geometry"] = self._shape.to_tree()
+        if vars(self).get("_reduced") and self._reduced:
+            hull, inner, blur = self._reduced
+            tree["reduced"] = {"hull": to_tree(hull), "constraints": inner.to_tree(), "blur": blur}
+        elif "_reduced" in vars(self):
+            tree["reduced"] = None
+        charts = {"rigid": self._rigid, "round": self._round}
+        return tree | {name: local._to_tree() for name, local in charts.items() if local}
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> Polytope:
+        constraints = Constraints.from_tree(tree["constraints"])
+        if "geometry" not in tree and not len(constraints.rows):
+            return _assemble(constraints, Box(constraints.lb, constraints.ub))
+        polytope = _assemble(constraints, Geometry.from_tree(tree["geometry"], len(constraints.lb)))
+        if "reduced" in tree:
+            polytope._reduced = _read_reduced(tree["reduced"], polytope.dim, given)
+        polytope._rigid, polytope._round = (
+            cls._from_tree(tree[name], given) if name in tree else None
+            for name in ("rigid", "round")
+        )
+        for local in filter(None, (polytope._rigid, polytope._round)):
+            if not local.dim == local.affine_dim == polytope.affine_dim:
+                raise ValueError("a saved chart does not fit its polytope")
+        return polytope
+
     def __repr__(self) -> str:
         return f"<Polytope of {len(self._constraints.rows)} rows in {self.dim} variables>"
 
 
-def _assemble(constraints: Constraints, shape: Geometry) -> Polytope:
+def _read_reduced(
+    tree: Tree | None, dim: int, given: Given
+) -> tuple[AffineMap, Constraints, float] | None:
+    if tree is None:
+        return None
+    hull = from_tree(tree["hull"], given, DenseMap)
+    if hull.dim != dim:
+        raise ValueError("the saved hull does not fit its polytope")
+    inner = Constraints.from_tree(tree["constraints"], hull.local_dim)
+    return hull, inner, saved_size(tree, "blur")
+
+
+def _assemble(constraints: Constraints, shape: Geometry | Box) -> Polytope:
     """A polytope that needs no checks and no analysis."""
     polytope = Polytope.__new__(Polytope)
     polytope.dim, polytope._constraints, polytope._shape = len(constraints.lb), constraints, shape

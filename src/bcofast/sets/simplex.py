@@ -6,7 +6,9 @@ import math
 
 import numpy as np
 
+from bcofast._archive import Tree
 from bcofast._checks import MAX_DIM, Floats, count, frozen, positive
+from bcofast._saveable import Given, saved_array
 from bcofast.sets._maps import AffineMap, SumZeroMap
 from bcofast.sets._projectors import Projector, SimplexProjector
 from bcofast.sets.base import ConvexSet
@@ -35,6 +37,14 @@ class Simplex(ConvexSet):
 
     def _hull_map(self) -> AffineMap:
         return SumZeroMap(self.center, 1.0) if self.affine_dim else super()._hull_map()
+
+    def _to_tree(self) -> Tree:
+        # The centre stands for `dim`, so that a small file cannot describe a huge set.
+        return {"center": self.center, "total": self.total}
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
+        return cls(len(saved_array(tree, "center", None)), tree["total"])
 
     def __repr__(self) -> str:
         return f"Simplex({self.dim}, total={self.total})"

@@ -1,0 +1,95 @@
+"""Replaces a file so that a crash at any moment leaves either the old one or the new one."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+#: A draft is named after this much of its file's name, which may itself be as long as names get.
+NAME_CHARACTERS = 50
+
+
+def write_atomically(path: FilePath, chunks: Iterable[bytes | memoryview]) -> None:
+    """A symbolic link is followed, and an existing file keeps its permissions."""
+    target = Path(os.path.realpath(os.fsdecode(path)))
+    try:
+        _replace(target, chunks)
+    except OSError as error:  # which would name the draft, or nothing
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
+    try:
+        old = target.stat()
+    except FileNotFoundError:
+        old = None
+    if old and not stat.S_ISREG(old.st_mode):
+        raise ValueError(f"cannot save to {target}: it is not a regular file")
+    draft, descriptor = _new_draft(target, 0o600 if old else 0o666)
+    try:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.writelines(chunks)
+        if old:
+            with suppress(OSError):  # only a privileged user may give a file away
+                os.fchown(descriptor, -1, old.st_gid)
+                os.fchown(descriptor, old.st_uid, -1)
+            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+        os.fsync(descriptor)
+        os.replace(draft, target)
+    finally:
+        _discard(draft, descriptor)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _new_draft(target: Path, mode: int) -> tuple[Path, int]:
+    """A new, locked file beside the target.
+
+    A lock dies with its process, so an unlocked draft was left by a kill, and its name is reused.
+    Nothing waits for a lock, because a signal handler may save while its own thread holds one.
+    """
+    slots = itertools.count()
+    while True:
+        draft = target.with_name(f".{target.name[:NAME_CHARACTERS]}.{next(slots)}.tmp")
+        with suppress(OSError):
+            _discard(draft, os.open(draft, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK))
+        with suppress(FileExistsError):
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+            try:
+                if _claim(draft, descriptor):
+                    return draft, descriptor
+            except OSError:  # the file system has no locks
+                draft.unlink()
+                os.close(descriptor)
+                raise
+            os.close(descriptor)
+
+
+def _claim(draft: Path, descriptor: int) -> bool:
+    """Lock an open file. False if another writer has it, or it no longer has this name."""
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(descriptor), draft.lstat())
+    except (BlockingIOError, FileNotFoundError):
+        return False
+
+
+def _discard(draft: Path, descriptor: int) -> None:
+    """Close a draft, and delete it unless it is in use or has been renamed."""
+    try:
+        if _claim(draft, descriptor):
+            draft.unlink()
+    finally:
+        os.close(descriptor)

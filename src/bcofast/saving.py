@@ -1,0 +1,53 @@
+"""Opens what `save` wrote."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from bcofast._archive import read
+from bcofast._files import FilePath
+from bcofast._saveable import Given, Saveable, from_tree
+from bcofast.learners import Learner
+from bcofast.pseudo1d import Model
+from bcofast.sets import ConvexSet
+
+#: What code raises when a tree has the wrong structure.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError)
+
+
+def load(path: FilePath, *, domain: ConvexSet | None = None, model: Model | None = None) -> Any:
+    """Open a saved learner or tuner, which continues bit for bit. No code in a file is ever run.
+
+    Parameters
+    ----------
+    path : str or path-like
+    domain : ConvexSet, optional
+        The learner's `CustomSet`, if it has one. Other sets are in the file.
+    model : Model, optional
+        The learner's `Link` or `CustomModel`, if it has one.
+
+    Returns
+    -------
+    Learner or Tuner
+        Of the class that was saved, with the same asks open.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, altered, foreign or from a newer release; or if `domain` or
+        `model` is missing, different or not needed.
+    """
+    name, given = os.fsdecode(path), Given(domain=domain, model=model)
+    try:
+        with np.errstate(all="ignore"):
+            loaded: Any = from_tree(read(name), given, Learner, Saveable)
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {error}") from error
+    except MALFORMED as error:
+        raise ValueError(f"cannot load {name}: its contents are malformed ({error!r})") from error
+    for argument in given.unused:
+        raise ValueError(f"cannot load {name}: it needs no {argument}=, so leave that out")
+    return loaded
