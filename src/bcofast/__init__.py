@@ -18,6 +18,7 @@ from bcofast.pseudo1d import (
 from bcofast.running import Result, Trace, minimize, run
 from bcofast.saving import load
 from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simplex
+from bcofast.tuning import Choice, Integer, Real, Trial, Tuner
 
 __version__ = "0.1.0"
 
@@ -27,11 +28,13 @@ __all__ = [
     "Ball",
     "Box",
     "Chart",
+    "Choice",
     "ContextualOptimizer",
     "ConvexSet",
     "CustomModel",
     "CustomSet",
     "Exponential",
+    "Integer",
     "KernelizedEXP3",
     "Learner",
     "Linear",
@@ -43,9 +46,12 @@ __all__ = [
     "Polytope",
     "Pseudo1dLearner",
     "Pseudo1dOGD",
+    "Real",
     "Result",
     "Simplex",
     "Trace",
+    "Trial",
+    "Tuner",
     "load",
     "minimize",
     "run",

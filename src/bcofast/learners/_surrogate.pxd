@@ -26,8 +26,9 @@ cdef class Surrogate(Stateful):
     # A Gaussian belief about loss(origin + u) = level + slopes @ u + u @ H @ u / 2.
     # The terms are the level, the shared curvature, the slopes, H's diagonal, and H's pairs.
     # The first `dense` of them have a full covariance; the rest only a variance.
+    # H is zero among the coordinates after the first `curved`.
     cdef Form form
-    cdef Py_ssize_t dim, size, dense, stride
+    cdef Py_ssize_t dim, curved, size, dense, stride
     cdef double spread
     cdef double coarseness  # the least noise that a two-valued loss implies; 0 for any other
     cdef double *terms
@@ -44,6 +45,7 @@ cdef class Surrogate(Stateful):
     cdef void find_features(self, const double *u) noexcept nogil
     cdef double rise(self, const double *u) noexcept nogil
     cdef Forecast forecast(self, const double *u) noexcept nogil
+    cdef Forecast compare(self, const double *u, const double *v) noexcept nogil
     cdef Forecast weigh(self) noexcept nogil
     cdef Forecast curvature_along(self, Py_ssize_t axis, const double *direction) noexcept nogil
     cdef void correct(self, double residual, double variance) noexcept nogil

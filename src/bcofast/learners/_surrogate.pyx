@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from bcofast._kernels cimport vec
 
@@ -27,8 +27,8 @@ cdef enum:
 
 @cython.final
 cdef class Surrogate(Stateful):
-    def __init__(self, Py_ssize_t dim, double spread):
-        self.dim, self.spread, self.size = dim, spread, SLOPES + dim
+    def __init__(self, Py_ssize_t dim, Py_ssize_t curved, double spread):
+        self.dim, self.curved, self.spread, self.size = dim, curved, spread, SLOPES + dim
         self.form = FULL if dim <= FULL_DIMENSIONS else AXES if dim <= AXES_DIMENSIONS else ROUND
         if self.form != ROUND:
             self.size += dim * (dim + 1) // 2 if self.form == FULL else dim
@@ -69,16 +69,16 @@ cdef class Surrogate(Stateful):
     cdef void find_features(self, const double *u) noexcept nogil:
         cdef Py_ssize_t i, j, d = self.dim
         cdef double *out = self.features + SLOPES
-        self.features[LEVEL], self.features[ROUNDNESS] = 1, 0.5 * vec.dot(u, u, d)
+        self.features[LEVEL], self.features[ROUNDNESS] = 1, 0.5 * vec.dot(u, u, self.curved)
         for i in range(d):
             out[i] = u[i]
         if self.form != ROUND:
-            for i in range(d):
+            for i in range(self.curved):
                 out[d + i] = 0.5 * u[i] * u[i]
         if self.form == FULL:
             out += 2 * d
             for i in range(1, d):
-                for j in range(i):
+                for j in range(min(i, self.curved)):
                     out[j] = u[i] * u[j]
                 out += i
 
@@ -91,6 +91,14 @@ cdef class Surrogate(Stateful):
 
     cdef Forecast forecast(self, const double *u) noexcept nogil:
         self.find_features(u)
+        return self.weigh()
+
+    cdef Forecast compare(self, const double *u, const double *v) noexcept nogil:
+        """The loss at u less that at v."""
+        self.find_features(v)
+        memcpy(self.work, self.features, self.size * sizeof(double))
+        self.find_features(u)
+        vec.add_scaled(self.features, -1, self.work, self.size)
         return self.weigh()
 
     cdef Forecast weigh(self) noexcept nogil:
@@ -108,6 +116,8 @@ cdef class Surrogate(Stateful):
         """Along a unit `direction` in the FULL form, and otherwise along a coordinate `axis`."""
         cdef Py_ssize_t own = SLOPES + self.dim + axis
         cdef Forecast along = Forecast(self.terms[ROUNDNESS], self.variance(ROUNDNESS)[0])
+        if self.form != FULL and axis >= self.curved:
+            return Forecast(0, 0)
         if self.form == AXES:
             along.mean += self.terms[own]
             along.doubt += self.variance(own)[0]
@@ -139,14 +149,14 @@ cdef class Surrogate(Stateful):
         cdef double *pairs = slopes + 2 * d
         cdef double total
         terms[LEVEL] = vec.dot(terms, self.features, self.size)
-        vec.add_scaled(slopes, terms[ROUNDNESS], step, d)
+        vec.add_scaled(slopes, terms[ROUNDNESS], step, self.curved)
         if self.form != ROUND:
-            for i in range(d):
+            for i in range(self.curved):
                 slopes[i] += slopes[d + i] * step[i]
         if self.form == FULL:
             for i in range(1, d):
                 total = 0
-                for j in range(i):
+                for j in range(min(i, self.curved)):
                     total += pairs[j] * step[j]
                     slopes[j] += pairs[j] * step[i]
                 slopes[i] += total
@@ -160,7 +170,7 @@ cdef class Surrogate(Stateful):
         self.carry(self.terms, step)
         if self.form == ROUND:
             P[0], P[1], P[n] = there.doubt, self.gain[ROUNDNESS], self.gain[ROUNDNESS]
-            for i in range(self.dim):
+            for i in range(self.curved):
                 self.variances[SLOPES + i] += P[n + 1] * step[i] * step[i]
             return
         # Carry the rows, turn the changed columns into rows, carry those, and mirror them.
@@ -210,7 +220,9 @@ cdef class Surrogate(Stateful):
         cdef Py_ssize_t i, j, d = self.dim
         cdef double *pairs = self.terms + SLOPES + 2 * d
         for i in range(d):
-            matrix[i * d + i] = self.terms[ROUNDNESS] + self.terms[SLOPES + d + i]
+            matrix[i * d + i] = (self.terms[ROUNDNESS] + self.terms[SLOPES + d + i]) * (
+                i < self.curved
+            )
             for j in range(i):
                 matrix[i * d + j] = matrix[j * d + i] = pairs[j]
             pairs += i

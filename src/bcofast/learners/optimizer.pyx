@@ -6,15 +6,11 @@ coordinates. A *surprise* is a residual in units of its predicted standard devia
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memmove
 
 from bcofast._arrays cimport read_vector
 from bcofast._kernels cimport vec
-from bcofast.learners._drift cimport Drift
-from bcofast.learners._opening cimport Opening, Scales, learn_from, least_noise, residual_variance
-from bcofast.learners._planner cimport Planner
-from bcofast.learners._prober cimport Prober
+from bcofast.learners._opening cimport learn_from, least_noise, residual_variance
 from bcofast.learners._sentry cimport (
     AUDIT_HOME,
     CHECK_ANCHOR,
@@ -27,12 +23,9 @@ from bcofast.learners._sentry cimport (
     RESTART_AT_ANCHOR,
     RESTART_AT_HOME,
     RESTART_HERE,
-    Sentry,
-    Verdict,
 )
-from bcofast.learners._surrogate cimport LEVEL, SLOPES, Forecast, Surrogate
-from bcofast.learners.base cimport PointLearner, checked_domain
-from bcofast.sets._maps cimport AffineMap
+from bcofast.learners._surrogate cimport LEVEL, SLOPES, Forecast
+from bcofast.learners.base cimport checked_domain
 
 cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 cdef double CENTER_STEP = 0.34  # the most that a plan moves the centre, in trust radii
@@ -60,12 +53,6 @@ cdef enum:
     PLATEAU = 4  # equal losses in a row that make one
     PATIENCE = 20  # infinite losses in a row, before there is a model, that condemn the start
 
-# The memo. After the point comes its offset from the centre of that time.
-cdef enum:
-    PURPOSE
-    ERA
-    POINT
-
 
 cdef class Optimizer(PointLearner):
     """The default learner: little regret, with no horizon, bound or step size to supply.
@@ -91,30 +78,8 @@ cdef class Optimizer(PointLearner):
     one for each axis, at O(d²). Beyond that it has a single one, at O(d).
     """
 
-    cdef AffineMap map
-    cdef Py_ssize_t local_dim
-    cdef double *x0
-    cdef double *home  # x0 in the rounded coordinates
-    cdef Surrogate model
-    cdef Opening opening
-    cdef Planner planner
-    cdef Drift drift
-    cdef Sentry sentry
-    cdef Prober prober
-
-    cdef Scales scales  # `slope` is zero until there is a model
-    cdef double *center  # the model's origin, and the best guess
-    # Each restart begins an era, and losses from an earlier one are ignored.
-    cdef int64_t era, age, has_asked
-    cdef int64_t planned_at, shaped_at, plan_is_due
-    # The latest loss and the latest other one, and how often they have swapped: -1 after a third.
-    cdef double latest, other
-    cdef int64_t swaps
-    cdef double *step
-    cdef double *work
-
     def __init__(self, domain, *, x0=None, rng=None):
-        chart = checked_domain(domain).rounded()
+        checked_domain(domain)
         if x0 is None:
             start = domain.center
         else:
@@ -123,11 +88,17 @@ cdef class Optimizer(PointLearner):
             if not domain.contains(x0):
                 raise ValueError(f"x0 is outside the set, whose nearest point is {nearest}")
             start = x0 if domain.contains(x0, tol=0) else nearest
+        self.build(dict(domain=domain, x0=x0), self.set_up(domain, start, domain.affine_dim, rng))
+
+    cdef Py_ssize_t set_up(self, object domain, object start, Py_ssize_t curved,
+                           object rng) except -1:
+        """Returns the memo's size. Only the first `curved` rounded coordinates have curvature."""
+        chart = domain.rounded()
         cdef Py_ssize_t d = chart.domain.dim
         self.map, self.local_dim = chart._map, d
         self.x0, self.home = self.constant(start), self.keep_doubles("home", d)
         self.kept["home"][:] = chart.domain.project(chart.forward(start))
-        self.model = Surrogate(d, chart.domain._spread)
+        self.model = Surrogate(d, curved, chart.domain._spread)
         self.opening, self.drift, self.sentry = Opening(self.model), Drift(self.model), Sentry(d)
         self.planner = Planner(self.model, chart.domain._new_projector())
         self.prober = Prober(self.planner, rng)
@@ -136,7 +107,7 @@ cdef class Optimizer(PointLearner):
         self.restart(self.home, INFINITY)
         self.latest = self.other = INFINITY
         self.has_asked, self.accepts_infinity = False, True
-        self.build(dict(domain=domain, x0=x0), POINT + 2 * d)
+        return POINT + 2 * d
 
     cdef int keep_state(self) except -1:
         self.keep_part("model", self.model)
@@ -178,10 +149,13 @@ cdef class Optimizer(PointLearner):
         if self.age:
             self.opening.record(self.center, loss)
 
+    cdef bint is_due_home(self) noexcept nogil:
+        return not self.has_asked or self.sentry.wanted in (CHECK_HOME, AUDIT_HOME)
+
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
         cdef double *point = memo + POINT
         cdef int purpose = self.sentry.wanted
-        cdef bint at_home = not self.has_asked or purpose == CHECK_HOME or purpose == AUDIT_HOME
+        cdef bint at_home = self.is_due_home()
         if self.plan_is_due:
             self.plan()
         if at_home:
@@ -211,6 +185,15 @@ cdef class Optimizer(PointLearner):
             self.prober.blind(point, self.center, self.prober.radius)
         self.prober.finish(point, self.tickets.open_count > 0)
         return 0
+
+    cdef bint may_beat(self, double *point, double *other, double luck) noexcept nogil:
+        """Whether `point` is the better if the model errs by `luck` deviations. Spoils both."""
+        if not self.scales.slope:
+            return True
+        vec.add_scaled(point, -1, self.center, self.local_dim)
+        vec.add_scaled(other, -1, self.center, self.local_dim)
+        cdef Forecast excess = self.model.compare(point, other)
+        return excess.mean < luck * sqrt(excess.doubt)
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
         cdef double loss = max(feedback[0], -LARGEST_LOSS)

@@ -1,0 +1,49 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from bcofast._state cimport Stateful
+
+
+@cython.final
+cdef class Grid(Stateful):
+    # Rounds positions so that a `Program` holds. The answer depends on the arguments alone.
+    cdef object program
+    cdef Py_ssize_t size, row_count
+    cdef int64_t *discrete
+    cdef double *lb
+    cdef double *ub
+    cdef double *inside  # a point of the relaxation, with slack in each row that can have any
+
+    # The rows, by compressed columns.
+    cdef int64_t *starts
+    cdef int64_t *row_of
+    cdef double *weights
+    cdef double *low
+    cdef double *high
+    cdef double *margins  # the slack to leave in a row, as a share of its terms' size
+    cdef double *tolerances  # the error allowed in a row that has no slack to leave
+
+    # The search. `order` lists the constrained variables, with the discrete ones first.
+    cdef Py_ssize_t linked, linked_discrete
+    cdef int64_t *constrained
+    cdef int64_t *order
+    cdef double *goal
+    cdef double *least  # by variable, the range being searched
+    cdef double *most
+    cdef double *sums  # by row
+    cdef double *extents
+    cdef double *before  # by entry: the row's sum over the variables earlier in the order
+    cdef double *least_after  # and the range of its sum over the later ones
+    cdef double *most_after
+    cdef int64_t nodes_left
+
+    cdef bint round(self, const double *target, double *point) except -1 nogil
+    cdef bint move(self, const double *target, Py_ssize_t variable, double to,
+                   double *point) noexcept nogil
+    cdef bint holds(self, const double *point, bint with_margin) noexcept nogil
+    cdef bint search(self, const double *target, Py_ssize_t moved, double to,
+                     double *point) noexcept nogil
+    cdef void sort(self, Py_ssize_t first) noexcept nogil
+    cdef void sum_ranges(self) noexcept nogil
+    cdef bint assign(self, Py_ssize_t depth, double *point) noexcept nogil
+    cdef bint descend(self, Py_ssize_t depth, double value, double *point) noexcept nogil

@@ -1,0 +1,223 @@
+"""Rounding that keeps linear constraints.
+
+Plain rounding usually keeps them. Otherwise a depth-first search fixes one variable at a time, as
+near its target as the rows allow, within ever wider ranges. If that fails, a solver is called.
+"""
+
+cimport cython
+from libc.math cimport ceil, fabs, floor, rint
+from libc.string cimport memcpy, memset
+
+from bcofast._arrays cimport address, copy_vector, new_vector, read_vector
+
+import numpy as np
+
+# This share of slack keeps an inequality true in whichever order its terms are summed.
+cdef double MARGIN = 2.0**-48
+cdef double TOLERANCE = 2.0**-42
+# Reals on a face are pulled inside by the first share, or by larger ones up to the last.
+cdef double FIRST_PULL = 1e-13, LAST_PULL = 1e-6
+cdef double WIDENING = 4
+
+cdef enum:
+    NODES = 2000  # for each width, and ten more for each variable
+
+
+@cython.final
+cdef class Grid(Stateful):
+    def __init__(self, program, inside):
+        self.program, self.size, self.row_count = program, len(program.lb), len(program.rows)
+        self.discrete = self.hold_ints(program.discrete)
+        self.lb, self.ub = self.hold(program.lb), self.hold(program.ub)
+        self.inside = self.constant(inside)
+        columns, rows = np.nonzero(program.rows.T)
+        self.starts = self.hold_ints(np.searchsorted(columns, np.arange(self.size + 1)))
+        self.row_of, self.weights = self.hold_ints(rows), self.hold(program.rows[rows, columns])
+        self.low, self.high = self.hold(program.low), self.hold(program.high)
+        errors = TOLERANCE * program.sizes * ~program.exact
+        has_slack = (program.high - program.rows @ inside > errors) & (program.low < program.high)
+        self.margins = self.hold(MARGIN * (has_slack & ~program.exact))
+        self.tolerances = self.hold(errors * ~has_slack)
+
+        linked = np.unique(columns)
+        self.linked, self.linked_discrete = len(linked), program.discrete[linked].sum()
+        linked = linked[np.argsort(~program.discrete[linked], kind="stable")]
+        self.constrained, self.order = self.hold_ints(linked), self.keep_ints(None, self.linked)
+        self.goal = self.scratch(self.size)
+        self.least, self.most = self.scratch(self.size), self.scratch(self.size)
+        self.sums, self.extents = self.scratch(self.row_count), self.scratch(self.row_count)
+        self.before = self.scratch(len(rows))
+        self.least_after, self.most_after = self.scratch(len(rows)), self.scratch(len(rows))
+
+    def nearest(self, target):
+        """The rounded target, or None if no solution is found."""
+        target, point = read_vector(target, self.size, "target"), new_vector(self.size)
+        return point if self.round(<double *>address(target), <double *>address(point)) else None
+
+    cdef bint round(self, const double *target, double *point) except -1 nogil:
+        """Returns whether `point` is a solution."""
+        cdef Py_ssize_t i, j
+        cdef double pull = FIRST_PULL
+        for j in range(self.size):
+            point[j] = clamp(rint(target[j]) if self.discrete[j] else target[j], self.lb[j],
+                             self.ub[j])
+        if self.holds(point, True) or self.search(target, -1, 0, point):
+            return True
+        # The search cannot trade margin among several tight rows, but a pull inwards gives all some.
+        while pull < LAST_PULL and self.linked > self.linked_discrete:
+            memcpy(point, target, self.size * sizeof(double))
+            for i in range(self.linked):
+                j = self.constrained[i]
+                point[j] += pull * (self.inside[j] - point[j])
+            if self.search(point, -1, 0, point):
+                return True
+            pull *= 100
+        with gil:
+            solved = self.program.nearest(copy_vector(target, self.size))
+            if solved is None:
+                return False
+            solved = read_vector(solved, self.size, "the solver's answer")
+            for i in range(self.linked):
+                point[self.constrained[i]] = (<double *>address(solved))[self.constrained[i]]
+        return self.holds(point, False)
+
+    cdef bint move(self, const double *target, Py_ssize_t variable, double to,
+                   double *point) noexcept nogil:
+        """Change the solution `point` so that a discrete variable is at `to`, or beyond it."""
+        if not self.lb[variable] <= to <= self.ub[variable]:
+            return False
+        if self.starts[variable] == self.starts[variable + 1]:
+            point[variable] = to
+            return True
+        return self.search(target, variable, to, point)
+
+    cdef bint holds(self, const double *point, bint with_margin) noexcept nogil:
+        cdef Py_ssize_t i, j, at, row
+        cdef double term, room
+        memset(self.sums, 0, self.row_count * sizeof(double))
+        memset(self.extents, 0, self.row_count * sizeof(double))
+        for i in range(self.linked):
+            j = self.constrained[i]
+            for at in range(self.starts[j], self.starts[j + 1]):
+                term = self.weights[at] * point[j]
+                self.sums[self.row_of[at]] += term
+                self.extents[self.row_of[at]] += fabs(term)
+        for row in range(self.row_count):
+            room = self.tolerances[row]
+            if with_margin:
+                room = min(room, MARGIN / 16 * self.extents[row])
+                room -= self.margins[row] * self.extents[row]
+            if not self.low[row] - room <= self.sums[row] <= self.high[row] + room:
+                return False
+        return True
+
+    cdef bint search(self, const double *target, Py_ssize_t moved, double to,
+                     double *point) noexcept nogil:
+        """`target` may be `point`. The variable `moved`, unless that is -1, must reach `to`."""
+        cdef Py_ssize_t i, j
+        cdef double width = 1
+        cdef bint is_whole_range = False, upwards = moved >= 0 and to > point[moved]
+        for j in range(self.size):
+            self.goal[j] = clamp(to if j == moved else target[j], self.lb[j], self.ub[j])
+            self.least[j], self.most[j] = self.lb[j], self.ub[j]
+            point[j] = rint(self.goal[j]) if self.discrete[j] else self.goal[j]
+        self.sort(moved)
+        while not is_whole_range:
+            is_whole_range = True
+            for i in range(self.linked_discrete):
+                j = self.order[i]
+                self.least[j] = max(self.lb[j], ceil(self.goal[j] - width))
+                self.most[j] = min(self.ub[j], floor(self.goal[j] + width))
+                is_whole_range &= self.least[j] == self.lb[j] and self.most[j] == self.ub[j]
+            if moved >= 0:
+                (self.least if upwards else self.most)[moved] = to
+            self.sum_ranges()
+            self.nodes_left = NODES + 10 * self.linked
+            if self.assign(0, point):
+                return True
+            width *= WIDENING
+        return False
+
+    cdef void sort(self, Py_ssize_t first) noexcept nogil:
+        """The nearer a goal is to a whole number, the sooner it gets its way."""
+        cdef Py_ssize_t i, at, j, other
+        cdef double gap
+        memcpy(self.order, self.constrained, self.linked * sizeof(int64_t))
+        for i in range(1, self.linked_discrete):
+            j, at = self.order[i], i
+            gap = -1 if j == first else fabs(self.goal[j] - rint(self.goal[j]))
+            while at:
+                other = self.order[at - 1]
+                if other == first or fabs(self.goal[other] - rint(self.goal[other])) <= gap:
+                    break
+                self.order[at], at = other, at - 1
+            self.order[at] = j
+
+    cdef void sum_ranges(self) noexcept nogil:
+        cdef Py_ssize_t i, j, at, row
+        cdef double first, second
+        memset(self.sums, 0, self.row_count * sizeof(double))
+        memset(self.extents, 0, self.row_count * sizeof(double))
+        for i in range(self.linked - 1, -1, -1):
+            j = self.order[i]
+            for at in range(self.starts[j], self.starts[j + 1]):
+                row = self.row_of[at]
+                self.least_after[at], self.most_after[at] = self.sums[row], self.extents[row]
+                first, second = self.weights[at] * self.least[j], self.weights[at] * self.most[j]
+                self.sums[row] += min(first, second)
+                self.extents[row] += max(first, second)
+        memset(self.sums, 0, self.row_count * sizeof(double))
+
+    cdef bint assign(self, Py_ssize_t depth, double *point) noexcept nogil:
+        """Fix the variables from this depth on. On failure `sums` is as it was."""
+        cdef Py_ssize_t at, row, j = self.order[depth]
+        cdef double low = self.least[j], high = self.most[j], value = self.goal[j]
+        cdef double under, over, weight, slack, side
+        cdef int64_t turn = 0
+        for at in range(self.starts[j], self.starts[j + 1]):
+            row, weight = self.row_of[at], self.weights[at]
+            self.before[at] = self.sums[row]
+            under = (self.low[row] - self.sums[row] - self.most_after[at]) / weight
+            over = (self.high[row] - self.sums[row] - self.least_after[at]) / weight
+            if not self.discrete[j]:
+                slack = fabs(self.high[row]) + fabs(self.sums[row]) + fabs(self.least_after[at])
+                over -= 2 * self.margins[row] * slack / weight
+                value = clamp(value, under, over) if weight > 0 else clamp(value, over, under)
+                continue
+            slack = self.tolerances[row] / fabs(weight)
+            low = max(low, ceil((under if weight > 0 else over) - slack))
+            high = min(high, floor((over if weight > 0 else under) + slack))
+        if not self.discrete[j]:
+            return self.descend(depth, clamp(value, low, high), point)
+        # Outwards from the nearest value, on alternate sides.
+        value = clamp(rint(value), low, high)
+        side = 1 if self.goal[j] < value else -1
+        while low <= high and self.nodes_left > 0:
+            over = value + (-side * ((turn + 1) // 2) if turn % 2 else side * (turn // 2))
+            if low <= over <= high:
+                if self.descend(depth, over, point):
+                    return True
+            elif turn // 2 > high - low:
+                break
+            turn += 1
+        return False
+
+    cdef bint descend(self, Py_ssize_t depth, double value, double *point) noexcept nogil:
+        cdef Py_ssize_t at, j = self.order[depth]
+        point[j] = value
+        self.nodes_left -= 1
+        if depth + 1 == self.linked:
+            if self.holds(point, False):
+                return True
+        else:
+            for at in range(self.starts[j], self.starts[j + 1]):
+                self.sums[self.row_of[at]] = self.before[at] + self.weights[at] * value
+            if self.assign(depth + 1, point):
+                return True
+        for at in range(self.starts[j], self.starts[j + 1]):
+            self.sums[self.row_of[at]] = self.before[at]
+        return False
+
+
+cdef inline double clamp(double x, double low, double high) noexcept nogil:
+    return min(max(x, low), high)

@@ -1,0 +1,178 @@
+"""Named parameters and their constraints, as the numbers that a learner works with.
+
+A numeric parameter has a *value*, which the user sees; a *position*, which is the value, or the
+number of steps if it has a step; and a *coordinate*, which is the position, or the value's
+logarithm on a log scale. A choice's position is its index, and its coordinates are a simplex.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from bcofast._checks import Floats
+from bcofast.sets import Box, ConvexSet
+from bcofast.sets.base import Point
+from bcofast.tuning._grid import Grid
+from bcofast.tuning._program import Program, polytope
+from bcofast.tuning._text import Comparison, read_comparisons
+from bcofast.tuning.parameters import Choice, Range, fraction, json_text, plain
+
+MAX_PARAMETERS = 1_000
+MAX_CONSTRAINTS = 2_000
+MAX_COORDINATES = 10_000
+#: Values that a user gives may miss a constraint on reals by this share of its terms' size.
+GIVEN_TOLERANCE = Fraction(1, 10**12)
+
+
+class Space:
+    """`region` is the set of the numeric coordinates, without the need to be whole."""
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Any],
+        constraints: str | Iterable[str],
+        region: ConvexSet | None = None,
+    ) -> None:
+        self.parameters = _checked_parameters(parameters)
+        self.ranges = {name: p for name, p in self.parameters.items() if isinstance(p, Range)}
+        self.choices = {name: p for name, p in self.parameters.items() if isinstance(p, Choice)}
+        if not self.ranges and not self.choices:
+            raise ValueError("there is nothing to tune: no parameter is a Real, Integer or Choice")
+        if sum(len(choice.values) for choice in self.choices.values()) > MAX_COORDINATES:
+            raise ValueError(f"the choices have over {MAX_COORDINATES:,} values in all")
+        self.size = len(self.ranges) + len(self.choices)
+        self.constraints = (constraints,) if isinstance(constraints, str) else tuple(constraints)
+        self.comparisons: list[Comparison] = []
+        for text in self.constraints:
+            self.comparisons += read_comparisons(text, self.parameters)
+            if len(self.comparisons) > MAX_CONSTRAINTS:
+                raise ValueError(f"there are over {MAX_CONSTRAINTS:,} constraints")
+        self.program = Program(self.ranges, self.comparisons, {})
+        self.is_log = np.array([each.log for each in self.ranges.values()], bool)
+        self._origins, self._steps = (
+            np.array([each._line for each in self.ranges.values()], float).reshape(-1, 2).T
+        )
+        self.region = region or self._relaxation(self.program, {})
+        self.grid = Grid(self.program, self._inner_position(self.region))
+
+    def coordinates(self, positions: Floats) -> Floats:
+        values = self._origins + self._steps * positions
+        return np.log(values, where=self.is_log, out=positions.copy())
+
+    def _inner_position(self, region: ConvexSet) -> Floats:
+        values = np.exp(region.center, where=self.is_log, out=np.zeros(region.dim))
+        return np.where(self.is_log, (values - self._origins) / self._steps, region.center)
+
+    def _relaxation(self, program: Program, pinned: Mapping[str, float]) -> ConvexSet:
+        if program.is_empty:
+            raise self._conflict(pinned)
+        lb, ub = self.coordinates(program.lb), self.coordinates(program.ub)
+        if not len(program.rows):
+            return Box(lb, ub) if len(lb) else Point(lb)
+        rows, high = program.rows.copy(), program.high.copy()
+        for i in np.flatnonzero(rows[:, self.is_log].any(axis=1)):
+            rows[i], high[i] = self._in_logarithms(program.sources[i])
+        try:
+            return polytope(rows, np.where(program.low > -np.inf, high, -np.inf), high, lb, ub)
+        except ValueError:
+            raise self._conflict(pinned) from None
+
+    def _in_logarithms(self, comparison: Comparison) -> tuple[Floats, float]:
+        """A limit on the ratio of two values is linear in their logarithms."""
+        logs = [name for name in comparison.weights if self.ranges[name].log]
+        least, *_, most = sorted(comparison.weights.values())
+        if len(logs) != 2 or len(comparison.weights) != 2 or comparison.limit or least * most > 0:
+            raise ValueError(
+                f"in the constraint {comparison.text!r}: {logs[0]!r} has a log scale, so it can "
+                "only be compared with a number, or with a multiple of another log-scale "
+                "parameter. To use it here, drop log=True."
+            )
+        row = np.sign([float(comparison.weights.get(name, 0)) for name in self.ranges])
+        return row, math.log(-least / most)
+
+    def start(self) -> Floats:
+        """The first positions: the given ones, and the middle of what those leave."""
+        given = {name: each.start for name, each in self.ranges.items() if each.start is not None}
+        pinned = {name: self.ranges[name]._position(x, name) for name, x in given.items()}
+        if len(pinned) == len(self.ranges):
+            self._check(given, "the start")
+            found: Floats | None = np.array(list(pinned.values()), float)
+        else:
+            program = Program(self.ranges, self.comparisons, pinned) if pinned else self.program
+            middle = self._inner_position(
+                self._relaxation(program, pinned) if pinned else self.region
+            )
+            found = Grid(program, middle).nearest(middle)
+        if found is None:
+            raise self._conflict(pinned)
+        indices = [choice._position(choice.start, name) for name, choice in self.choices.items()]
+        return np.concatenate([found, indices])
+
+    def positions(self, values: Mapping[str, Any]) -> Floats:
+        """Of values that the user played, which must be allowed."""
+        for name in values:
+            if name not in self.parameters:
+                raise ValueError(f"{name!r} is not a parameter")
+        tuned: dict[str, Range | Choice] = {**self.ranges, **self.choices}
+        found = np.array(
+            [each._position(values[name], name) for name, each in tuned.items()], float
+        )
+        self._check(values, "what was played")
+        return found
+
+    def _check(self, values: Mapping[str, Any], what: str) -> None:
+        for comparison in self.comparisons:
+            used = {name: plain(values[name]) for name in comparison.weights}
+            terms = [weight * fraction(used[name]) for name, weight in comparison.weights.items()]
+            excess = sum(terms) - comparison.limit
+            has_reals = any(self.ranges[name].step is None for name in used)
+            room = GIVEN_TOLERANCE * has_reals * sum(map(abs, terms))
+            holds = {"<": excess < 0, "<=": excess <= room, "==": abs(excess) <= room}
+            if not holds[comparison.relation]:
+                if not self.program.is_solvable():
+                    raise self._conflict({})
+                raise ValueError(f"{what}, {used}, breaks the constraint {comparison.text!r}")
+
+    def _conflict(self, pinned: Mapping[str, float]) -> ValueError:
+        """Names constraints that exclude each other, none of which can be left out."""
+
+        def is_solvable(comparisons: Sequence[Comparison]) -> bool:
+            return Program(self.ranges, comparisons, pinned).is_solvable()
+
+        if pinned and not self.program.is_solvable():
+            return self._conflict({})
+        culprits = list(self.comparisons)
+        run = max(1, len(culprits) // 2) if not is_solvable(culprits) else 0
+        verdict = "no values satisfy" if run else "no values could be found that satisfy"
+        while run:
+            for first in reversed(range(0, len(culprits), run)):
+                others = culprits[:first] + culprits[first + run :]
+                culprits = culprits if is_solvable(others) else others
+            run //= 2
+        texts = list(dict.fromkeys(repr(comparison.text) for comparison in culprits))
+        named = f"the constraint{'s' * (len(texts) > 1)} {' and '.join(texts)}"
+        starts = f", and with the start values of {list(pinned)}" if pinned else ""
+        return ValueError(f"{verdict} {named}, within the parameters' ranges and steps{starts}")
+
+
+def _checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(parameters, Mapping):
+        raise TypeError(f"parameters must be a dict by name, not {type(parameters).__name__}")
+    if len(parameters) > MAX_PARAMETERS:
+        raise ValueError(
+            f"there are {len(parameters):,} parameters; the limit is {MAX_PARAMETERS:,}"
+        )
+    for name, parameter in parameters.items():
+        if not isinstance(name, str):
+            raise TypeError(f"a parameter's name must be a string, not {name!r}")
+        if isinstance(parameter, tuple | range):
+            raise TypeError(f"{name!r} is {parameter!r}; to tune it, use Real, Integer or Choice")
+        if not isinstance(parameter, Range | Choice):
+            json_text(plain(parameter), f"the fixed parameter {name!r}")
+    return {name: copy.deepcopy(plain(parameter)) for name, parameter in parameters.items()}

@@ -1,0 +1,166 @@
+"""Reads linear constraints from text, in exact arithmetic. The text is parsed, never evaluated."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+from bcofast._checks import LARGEST
+from bcofast.tuning.parameters import Choice, Range, fraction
+
+MAX_LENGTH = 50_000
+#: No number that a person means has more bits than this; a longer one would be slow.
+MAX_BITS = 2_200
+
+#: A sum of multiples of parameters. The constant is under the key None.
+Sum = dict[str | None, Fraction]
+
+RELATIONS = {
+    ast.LtE: (1, "<="),
+    ast.Lt: (1, "<"),
+    ast.GtE: (-1, "<="),
+    ast.Gt: (-1, "<"),
+    ast.Eq: (1, "=="),
+}
+SYMBOLS = str.maketrans({"≤": "<=", "≥": ">=", "×": "*", "\N{MINUS SIGN}": "-"})
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The sum of weights[name] * name, in this relation (<=, < or ==) to the limit."""
+
+    weights: dict[str, Fraction]
+    relation: str
+    limit: Fraction
+    text: str
+
+
+def read_comparisons(text: str, parameters: Mapping[str, Any]) -> list[Comparison]:
+    """One for each comparison in the text, which may be a chain such as "a <= b <= c"."""
+    if not isinstance(text, str):
+        raise TypeError(f'a constraint must be text, such as "a + b <= 10", not {text!r}')
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"the constraint {text[:40]!r}... is over {MAX_LENGTH:,} characters long")
+    try:
+        return _Reader(text, parameters).comparisons()
+    except (RecursionError, MemoryError):
+        cause = "it is nested too deeply"
+    except SyntaxError as error:
+        lone_equals = re.search(r"(?<![<>=!])=(?![<>=])", text)
+        cause = "write == for an equality" if lone_equals else f"it cannot be read ({error.msg})"
+        if re.search(r"\b\d+(\.\d*)? *(?![eE][-+]?\d)[^\W\d]", text):
+            cause += "; write a product with *, as in 2*a"
+    except ValueError as error:
+        cause = str(error)
+    raise ValueError(f"in the constraint {text!r}: {cause}")
+
+
+class _Reader:
+    def __init__(self, text: str, parameters: Mapping[str, Any]) -> None:
+        self.text, self.parameters = text, parameters
+        # Stand-ins let a name be one that Python would not take, such as lambda or db.pool-size.
+        usable = [name for name in parameters if name[:1].isidentifier() and name in text]
+        pattern = "|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
+        self.names: dict[str, str] = {}
+        self.source = re.sub(
+            rf"(?<![\w.])(?:{pattern or '(?!)'}|[^\W\d][\w.]*)(?![\w.])",
+            self.stand_in,
+            text.translate(SYMBOLS),
+        )
+
+    def stand_in(self, match: re.Match[str]) -> str:
+        key = f"p{len(self.names)}"
+        self.names[key] = match[0]
+        return key
+
+    def comparisons(self) -> list[Comparison]:
+        if "#" in self.source:
+            raise ValueError("it may not hold a comment")
+        tree = ast.parse(" ".join(self.source.split()), mode="eval").body
+        if not isinstance(tree, ast.Compare) or {*map(type, tree.ops)} - RELATIONS.keys():
+            raise ValueError("it must compare two linear sums with <=, >=, ==, < or >")
+        sides, found = map(self.read, [tree.left, *tree.comparators]), []
+        for (left, right), operator in zip(pairwise(sides), tree.ops, strict=True):
+            sign, relation = RELATIONS[type(operator)]
+            terms = _scaled(_add(dict(left), right, -1), Fraction(sign))
+            weights = {name: weight for name, weight in terms.items() if name and weight}
+            found.append(Comparison(weights, relation, -terms[None], self.text))
+        return found
+
+    def read(self, node: ast.expr) -> Sum:
+        total: Sum = {None: Fraction(0)}
+        # A long sum is a deep tree, so it is unwound by a loop.
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            _add(total, self.read(node.right), 1 if isinstance(node.op, ast.Add) else -1)
+            node = node.left
+        return _add(total, self.read_term(node), 1)
+
+    def read_term(self, node: ast.expr) -> Sum:
+        match node:
+            case ast.Constant(value=int() | float() as number) if abs(number) < math.inf:
+                return {None: _checked(fraction(number))}
+            case ast.Name(id=key):
+                return self.read_name(self.names.get(key, key))
+            case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
+                return _add({}, self.read(operand), 1 if isinstance(sign, ast.UAdd) else -1)
+            case ast.BinOp(op=ast.Mult() | ast.Div() | ast.Pow()):
+                return _multiply(self.read(node.left), node.op, self.read(node.right))
+        raise ValueError("it is not linear: only finite numbers, names, + - * / and () may be used")
+
+    def read_name(self, name: str) -> Sum:
+        if name not in self.parameters:
+            close = difflib.get_close_matches(name, list(self.parameters), 1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise ValueError(f"{name!r} is not a parameter{hint}")
+        parameter = self.parameters[name]
+        if isinstance(parameter, Choice):
+            raise ValueError(f"{name!r} is a Choice, which has no order; make it an Integer")
+        if isinstance(parameter, Range):
+            if parameter.low < parameter.high:
+                return {None: Fraction(0), name: Fraction(1)}
+            parameter = parameter.low
+        if not isinstance(parameter, int | float) or not math.isfinite(parameter):
+            raise ValueError(f"{name!r} is fixed at {parameter!r}, which is not a finite number")
+        return {None: _checked(fraction(parameter))}
+
+
+def _multiply(left: Sum, operator: ast.operator, right: Sum) -> Sum:
+    if isinstance(operator, ast.Mult) and len(left) == 1:
+        return _scaled(right, left[None])
+    if len(right) > 1 or (isinstance(operator, ast.Pow) and len(left) > 1):
+        raise ValueError("it is not linear: parameters may be multiplied only by numbers")
+    number = right[None]
+    if isinstance(operator, ast.Mult):
+        return _scaled(left, number)
+    if not (number if isinstance(operator, ast.Div) else left[None] or number >= 0):
+        raise ValueError("it divides by zero")
+    if isinstance(operator, ast.Div):
+        return _scaled(left, 1 / number)
+    if number.denominator > 1 or abs(number) > 100:
+        raise ValueError("an exponent must be a whole number from -100 to 100")
+    return {None: _checked(left[None] ** int(number))}
+
+
+def _add(total: Sum, terms: Sum, sign: int) -> Sum:
+    for name, weight in terms.items():
+        total[name] = _checked(total.get(name, 0) + sign * weight)
+    return total
+
+
+def _scaled(terms: Sum, factor: Fraction) -> Sum:
+    return {name: _checked(weight * factor) for name, weight in terms.items()}
+
+
+def _checked(number: Fraction) -> Fraction:
+    if number.denominator.bit_length() > MAX_BITS or not (
+        1 / LARGEST <= abs(number) <= LARGEST or not number
+    ):
+        raise ValueError(f"its numbers must be from {1 / LARGEST:g} to {LARGEST:g} in size, or 0")
+    return number

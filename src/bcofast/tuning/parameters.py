@@ -1,0 +1,214 @@
+"""The kinds of parameter."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from bcofast._checks import LARGEST, count
+
+#: Whole numbers up to this size, and their differences, are exact as floats.
+LARGEST_INTEGER = 10**15
+MAX_CHOICES = 1_000
+#: A value this close to a step, in steps, was meant to be on it.
+ON_STEP = Fraction(1, 10**9)
+
+
+def fraction(value: float) -> Fraction:
+    """The number that was meant: 1/10 for 0.1, and 1/3 for the float nearest to it."""
+    simple = Fraction(value).limit_denominator(10**6)
+    return simple if isinstance(value, int) or float(simple) == value else Fraction(repr(value))
+
+
+def json_text(value: Any, name: str) -> str:
+    """A JSON value as text, which also tells True from 1. Anything else is refused."""
+    try:
+        text = json.dumps(value, sort_keys=True)
+        if json.loads(text) == value:
+            return text
+    except (TypeError, ValueError, RecursionError):
+        pass
+    raise TypeError(
+        f"{name} must be a string, number, boolean or None, or a list or dict of those, so that it "
+        f"can be saved; {value!r} is not. Use a name for it, and look the name up."
+    )
+
+
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+@dataclass(init=False, repr=False)
+class Range:
+    """What `Real` and `Integer` share."""
+
+    low: float
+    high: float
+    log: bool
+    step: float | None
+    start: float | None
+
+    def __init__(
+        self, low: float, high: float, log: bool, step: float | None, start: float | None
+    ) -> None:
+        self.low, self.high = self._number(low, "low"), self._number(high, "high")
+        if self.low > self.high:
+            raise ValueError(f"low={low} is above high={high}")
+        if not isinstance(log, bool | np.bool_):
+            raise TypeError(f"log must be true or false, not {log!r}")
+        self.log = bool(log)
+        if self.log and self.low <= 0:
+            raise ValueError(f"a log scale needs low > 0, not low={low}")
+        self.step = None if step is None else self._number(step, "step")
+        if self.step is not None and not self.step > 0:
+            raise ValueError(f"step must be positive, not {step}")
+        if self.step and max(-self.low, self.high) / self.step > LARGEST_INTEGER:
+            raise ValueError(f"step={step} is too fine for numbers of this size; leave it out")
+        self.start = None if start is None else self._number(start, "start")
+        if self.start is not None:
+            self._position(self.start, "start")
+
+    def _number(self, value: float, name: str) -> float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise TypeError(f"{name} must be a number, not {value!r}")
+        if not abs(value) <= LARGEST:
+            raise ValueError(f"{name} must be finite (at most {LARGEST:g} in size), not {value}")
+        return float(value)
+
+    @property
+    def _line(self) -> tuple[Fraction, Fraction]:
+        """(a, b), where the value is a + b * position. A stepped range's positions are whole."""
+        if self.step is None:
+            return Fraction(0), Fraction(1)
+        return fraction(self.low), fraction(self.step)
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        """The first and last positions."""
+        if self.step is None:
+            return self.low, self.high
+        return 0, math.floor(self._steps_to(self.high) + ON_STEP)
+
+    def _steps_to(self, value: float) -> Fraction:
+        origin, step = self._line
+        return (fraction(value) - origin) / step
+
+    def _position(self, value: float, name: str) -> float:
+        value = self._number(value, name)
+        if not self.low <= value <= self.high:
+            raise ValueError(f"{name}={value} is outside the range from {self.low} to {self.high}")
+        if self.step is None:
+            return value
+        steps = self._steps_to(value)
+        if abs(steps - round(steps)) > ON_STEP:
+            raise ValueError(f"{name}={value} is not {self.low} plus a multiple of {self.step}")
+        return round(steps)
+
+    def __repr__(self) -> str:
+        usual_step = 1 if isinstance(self, Integer) else None
+        options = [("log", self.log, False), ("step", self.step, usual_step)]
+        options.append(("start", self.start, None))
+        given = "".join(f", {name}={value}" for name, value, usual in options if value != usual)
+        return f"{type(self).__name__}({self.low}, {self.high}{given})"
+
+
+class Real(Range):
+    """A float from `low` to `high`, both included.
+
+    Parameters
+    ----------
+    low, high : float
+        If they are equal, the parameter is fixed.
+    log : bool
+        Search on a log scale, for a value whose ratios matter more than its differences.
+    step : float, optional
+        Allow only `low` plus multiples of this.
+    start : float, optional
+        The first value to try, such as today's setting; the middle by default.
+    """
+
+    def __init__(
+        self,
+        low: float,
+        high: float,
+        *,
+        log: bool = False,
+        step: float | None = None,
+        start: float | None = None,
+    ) -> None:
+        super().__init__(low, high, log, step, start)
+
+
+class Integer(Range):
+    """An int from `low` to `high`, both included.
+
+    Parameters
+    ----------
+    low, high : int
+        At most 1e15 in size. If they are equal, the parameter is fixed.
+    log : bool
+        Search on a log scale.
+    step : int
+        Allow only `low` plus multiples of this.
+    start : int, optional
+        The first value to try; the middle by default.
+    """
+
+    def __init__(
+        self, low: int, high: int, *, log: bool = False, step: int = 1, start: int | None = None
+    ) -> None:
+        super().__init__(low, high, log, self._number(step, "step"), start)
+
+    def _number(self, value: float, name: str) -> int:
+        return count(value, name, least=-LARGEST_INTEGER, most=LARGEST_INTEGER)
+
+
+@dataclass(init=False, repr=False, eq=False)
+class Choice:
+    """One of several values that have no order.
+
+    Parameters
+    ----------
+    values : list
+        Up to 1,000 different JSON values: strings, numbers, booleans, None, lists or dicts.
+    start : optional
+        The first value to try; the first of `values` by default.
+    """
+
+    values: list[Any]
+    start: Any
+
+    def __init__(self, values: Iterable[Any], *, start: Any = ...) -> None:
+        # A set's order changes from one process to the next, and so would the trials.
+        if isinstance(values, str | bytes | Set | Mapping) or not isinstance(values, Iterable):
+            raise TypeError(f"values must be a list, not {type(values).__name__}")
+        self.values = [plain(x) for x, _ in zip(values, range(MAX_CHOICES + 1), strict=False)]
+        if not 0 < len(self.values) <= MAX_CHOICES:
+            raise ValueError(f"a Choice needs from 1 to {MAX_CHOICES:,} values")
+        self._texts = [json_text(value, "a choice") for value in self.values]
+        for index, text in enumerate(self._texts):
+            if self._texts.index(text) < index:
+                raise ValueError(f"the choice {self.values[index]!r} is listed twice")
+        self.start = self.values[0 if start is ... else self._position(start, "start")]
+
+    def _position(self, value: Any, name: str) -> int:
+        text = json_text(plain(value), name)
+        if text in self._texts:
+            return self._texts.index(text)
+        if value in self.values:  # 2 for 2.0
+            return self.values.index(value)
+        raise ValueError(f"{name}={value!r} is not one of {self.values}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Choice) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        start = "" if self.start is self.values[0] else f", start={self.start!r}"
+        return f"Choice({self.values}{start})"

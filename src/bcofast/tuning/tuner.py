@@ -1,0 +1,185 @@
+"""`Tuner`: named parameters in, a dict of values out."""
+
+from __future__ import annotations
+
+import math
+import threading
+from array import array
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, SupportsFloat
+
+import numpy as np
+
+from bcofast.tuning._learner import GridOptimizer, checked_loss
+from bcofast.tuning._space import Space
+
+if TYPE_CHECKING:
+    from bcofast._checks import Seed
+
+
+@dataclass(slots=True)
+class Trial:
+    """One set of values to try.
+
+    Attributes
+    ----------
+    params : dict
+        A value for each parameter, fixed ones included.
+    ticket : int
+        Names the trial in `tell` and `cancel`, also after a `save` and `load`.
+    """
+
+    params: dict[str, Any]
+    ticket: int
+
+
+class Tuner:
+    """Tunes named parameters online, from one noisy loss for each trial.
+
+    It is `Optimizer` underneath. Every trial and recommendation keeps the constraints, after
+    rounding. Trials may be told in any order, and from any thread.
+
+    Parameters
+    ----------
+    parameters : dict
+        A `Real`, `Integer` or `Choice` for each name. Any JSON value is a fixed parameter.
+    constraints : list of str
+        Linear comparisons such as ``"a + 2*b <= 100"``. They are parsed, and never evaluated.
+    maximize : bool
+        Whether what is told is a reward, and not a loss.
+    history : bool
+        Whether to keep every told trial. Without it, memory stays flat.
+    rng : seed or Generator, optional
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Any],
+        *,
+        constraints: str | Iterable[str] = (),
+        maximize: bool = False,
+        history: bool = False,
+        rng: Seed = None,
+    ) -> None:
+        space = Space(parameters, constraints)
+        self._set_up(space, GridOptimizer(space, space.start(), rng), maximize, history)
+
+    def _set_up(self, space: Space, learner: GridOptimizer, maximize: bool, history: bool) -> None:
+        for name, flag in (("maximize", maximize), ("history", history)):
+            if not isinstance(flag, bool | np.bool_):
+                raise TypeError(f"{name} must be true or false, not {flag!r}")
+        if history and {"ticket", "loss"} & space.parameters.keys():
+            raise ValueError("a history has its own 'ticket' and 'loss'; rename that parameter")
+        self._space, self._learner, self._sign = space, learner, -1.0 if maximize else 1.0
+        # Each told trial's ticket, loss and positions. The lock keeps it in step with the learner.
+        self._records = array("d") if history else None
+        self._lock = threading.RLock()
+
+    def ask(self) -> Trial:
+        """The next values to try. The first trial has the start values."""
+        return Trial(self._learner.ask_params(), self._learner.ticket or 0)
+
+    def tell(
+        self, trial: Trial | int, loss: SupportsFloat, *, played: Mapping[str, Any] | None = None
+    ) -> None:
+        """Report how a trial went.
+
+        Parameters
+        ----------
+        trial : Trial or int
+            An open trial, or its ticket.
+        loss : float
+            The reward, if maximising. NaN is a failed measurement. An infinitely bad value marks
+            the trial's values as unacceptable.
+        played : dict, optional
+            Values that were used in place of the trial's. They must keep ranges and constraints.
+        """
+        ticket, value = _ticket(trial), checked_loss(loss)
+        if self._sign * value == -math.inf:
+            raise ValueError(f"a loss of {value} is infinitely good; tell NaN for a failed trial")
+        with self._lock:
+            positions = None
+            if played is not None or self._records is not None:
+                positions = self._learner.positions(ticket)
+                if played is not None:
+                    positions = self._space.positions(
+                        self._learner.params(positions) | dict(played)
+                    )
+            self._learner.tell_played(
+                ticket, self._sign * value, None if played is None else positions
+            )
+            if self._records is not None and positions is not None:
+                self._records.extend([ticket, value, *positions.tolist()])
+
+    def cancel(self, trial: Trial | int) -> None:
+        """Drop an open trial, whose loss will never come."""
+        self._learner.cancel(_ticket(trial))
+
+    def recommend(self) -> dict[str, Any]:
+        """The best values now, without exploration."""
+        return self._learner.recommend_params()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters, by name."""
+        return dict(self._space.parameters)
+
+    @property
+    def constraints(self) -> tuple[str, ...]:
+        """The constraints' text."""
+        return self._space.constraints
+
+    @property
+    def maximize(self) -> bool:
+        """Whether what is told is a reward."""
+        return self._sign < 0
+
+    @property
+    def rounds(self) -> int:
+        """The trials told so far, failed ones included."""
+        return self._learner.rounds
+
+    @property
+    def failed(self) -> int:
+        """How many trials were told NaN."""
+        return self._learner.failed
+
+    @property
+    def open_asks(self) -> int:
+        """How many trials wait for their losses."""
+        return self._learner.open_asks
+
+    @property
+    def open_trials(self) -> list[Trial]:
+        """The trials that wait for their losses, oldest first."""
+        return [Trial(params, ticket) for ticket, params in self._learner.open_params()]
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """A dict for each told trial, of `ticket`, the values and `loss`. pandas reads it as is."""
+        if self._records is None:
+            raise RuntimeError("no history is kept; ask for one with Tuner(..., history=True)")
+        with self._lock:
+            rows = np.array(self._records).reshape(-1, 2 + self._space.size)
+        params = self._learner.params
+        return [{"ticket": int(r[0]), **params(r[2:]), "loss": float(r[1])} for r in rows]
+
+    def __repr__(self) -> str:
+        goal = "maximising" if self.maximize else "minimising"
+        lines = [
+            f"<Tuner, {goal}: {self.rounds} rounds, {self.failed} failed, {self.open_asks} open"
+        ]
+        for (name, parameter), value in zip(
+            self._space.parameters.items(), self.recommend().values(), strict=True
+        ):
+            is_tuned = name in self._space.ranges or name in self._space.choices
+            shown = f"{value:.6g}" if isinstance(value, float) else repr(value)
+            lines.append(f"{name} = {shown}" + (f" in {parameter!r}" if is_tuned else " (fixed)"))
+        return "\n  ".join([*lines, *(f"subject to {text}" for text in self.constraints)]) + ">"
+
+
+def _ticket(trial: Trial | int) -> int:
+    if trial is None:
+        raise TypeError("expected a trial or its ticket, not None")
+    return trial.ticket if isinstance(trial, Trial) else trial
