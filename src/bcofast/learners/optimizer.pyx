@@ -188,8 +188,6 @@ cdef class Optimizer(PointLearner):
 
     cdef bint may_beat(self, double *point, double *other, double luck) noexcept nogil:
         """Whether `point` is the better if the model errs by `luck` deviations. Spoils both."""
-        if not self.scales.slope:
-            return True
         vec.add_scaled(point, -1, self.center, self.local_dim)
         vec.add_scaled(other, -1, self.center, self.local_dim)
         cdef Forecast excess = self.model.compare(point, other)

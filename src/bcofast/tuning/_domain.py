@@ -1,4 +1,4 @@
-"""The set that a tuner learns in: the numeric parameters' region, times a simplex for each choice."""
+"""The set that a tuner learns in: the numbers' region, times a simplex for each choice."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from bcofast.sets._projectors import Projector
 from bcofast.tuning._product import ProductMap, ProductProjector
 
 #: The distance between two values of a choice. A lone numeric parameter's range is 2 long.
-EDGE = float(__import__("os").environ.get("EDGE", 2))
+EDGE = 1.0
 
 
 class Product(ConvexSet):

@@ -63,7 +63,7 @@ cdef class Grid(Stateful):
                              self.ub[j])
         if self.holds(point, True) or self.search(target, -1, 0, point):
             return True
-        # The search cannot trade margin among several tight rows, but a pull inwards gives all some.
+        # The search cannot trade margin among several tight rows, but a pull inwards helps all.
         while pull < LAST_PULL and self.linked > self.linked_discrete:
             memcpy(point, target, self.size * sizeof(double))
             for i in range(self.linked):

@@ -1,123 +1,155 @@
-"""`Optimizer`, playing only values that the parameters allow, and learning from those."""
+"""`Optimizer`, playing only values that the parameters allow, and learning from those.
+
+The model is linear in the choices' coordinates, since nothing lies between two values.
+"""
 
 cimport cython
-from libc.math cimport exp, fabs, log
+from libc.math cimport INFINITY, log
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast._kernels cimport vec
 from bcofast._rng cimport Uniforms
-from bcofast.learners._sentry cimport PROBE
-from bcofast.learners.base cimport IDLE, IN_CALL, Status, read_loss
+from bcofast.learners._sentry cimport CHECK_SCALE, PROBE
+from bcofast.learners.base cimport IDLE, IN_CALL, read_loss
 from bcofast.learners.optimizer cimport POINT, PURPOSE, Optimizer
+from bcofast.tuning._codec cimport Codec
 from bcofast.tuning._grid cimport Grid
-
-import copy
-import math
-import os
-import numpy as np
+from bcofast.tuning._visits cimport Visits
 
 from bcofast._checks import generator
 from bcofast.sets import Simplex
 from bcofast.tuning._domain import Product
-from bcofast.tuning.parameters import Integer
 
-# A coordinate this near a bound, as a share of the range, is on it.
-cdef double ON_BOUND = 1e-13
-cdef double EAGERNESS = float(os.environ.get("EAGER", 1))
-cdef double BOLD = float(os.environ.get("BOLD", 1))
+# Times a logistic draw, this gives how many deviations the model is supposed to err by.
+cdef double BOLDNESS = 0.3
+
+cdef enum:
+    MOVES_TRIED = 4  # in one round, to find one that is possible
 
 
 @cython.final
 cdef class GridOptimizer(Optimizer):
-    """Its action, which the memo also ends with, is the positions: numbers first, then choices."""
+    """Its action is the positions, with which the memo also ends."""
 
+    cdef readonly Codec codec
     cdef Grid grid
+    cdef Visits visits
     cdef Uniforms uniforms
-    cdef Py_ssize_t numbers, size, positions_start
+    cdef Py_ssize_t positions_start, position_bytes
+    cdef bint has_reals
     cdef double *start
-    cdef int64_t *is_log
-    cdef int64_t *is_integer
-    cdef int64_t *choice_sizes
-    # A stepped value is (origin + position * step) / divisor, which is exact for decimals.
-    cdef double *origins
-    cdef double *steps
-    cdef double *divisors
-    cdef double *highs
+    cdef double *answered  # the latest positions that gave a finite loss
     cdef double *coordinates
     cdef double *target
     cdef double *rival
     cdef double *rival_point
 
-    cdef list names, choices
-    cdef dict template
-    cdef bint has_containers
-
     def __init__(self, space, start, rng=None):
-        random, ranges = generator(rng), list(space.ranges.values())
-        self.grid, self.uniforms = space.grid, Uniforms(random)
+        random, sizes = generator(rng), [len(choice.values) for choice in space.choices.values()]
+        self.codec, self.uniforms = Codec(space), Uniforms(random)
+        self.grid = Grid(space.program, space.inner_position(space.region))
+        is_free = space.program.lb < space.program.ub
+        self.visits = Visits(space.program.discrete & is_free, sizes)
+        self.has_reals = (is_free & ~space.program.discrete).any()
         self.keep_part("uniforms", self.uniforms)
-        self.names, self.template = [*space.ranges, *space.choices], dict(space.parameters)
-        self.choices = [choice.values for choice in space.choices.values()]
-        values = sum(self.choices, list(space.parameters.values()))
-        self.has_containers = any([isinstance(value, (list, dict)) for value in values])
-        self.numbers, self.size = len(ranges), len(self.names)
-        self.is_log = self.hold_ints(space.is_log)
-        self.is_integer = self.hold_ints([isinstance(each, Integer) for each in ranges])
-        self.choice_sizes = self.hold_ints([len(values) for values in self.choices])
-        lines = np.reshape([whole_line(each) for each in ranges], (-1, 3))
-        self.origins, self.steps = self.hold(lines[:, 0]), self.hold(lines[:, 1])
-        self.divisors, self.highs = self.hold(lines[:, 2]), self.hold([r.high for r in ranges])
+        self.keep_part("visits", self.visits)
+        self.codec.params(start)  # which checks it
+        self.start, self.position_bytes = self.constant(start), len(start) * sizeof(double)
+        self.answered = self.keep_doubles("answered", len(start))
+        memcpy(self.answered, self.start, self.position_bytes)
 
-        domain = Product([space.region, *[Simplex(len(values)) for values in self.choices]])
-        self.start = self.constant(read_vector(start, self.size, "the start"))
-        self.coordinates, self.target = self.scratch(domain.dim), self.scratch(self.size)
-        self.rival, self.rival_point = self.scratch(self.size), self.scratch(domain.dim)
-        x0, self.dim = new_vector(domain.dim), domain.dim
-        self.locate(self.start, <double *>address(x0))
+        domain = Product([space.region, *map(Simplex, sizes)])
+        self.coordinates, self.target = self.scratch(domain.dim), self.scratch(len(start))
+        self.rival, self.rival_point = self.scratch(len(start)), self.scratch(domain.dim)
+        self.codec.locate(self.start, self.coordinates)
+        x0 = copy_vector(self.coordinates, domain.dim)
         self.positions_start = self.set_up(domain, x0, space.region.affine_dim, random)
-        self.build(dict(domain=domain), self.positions_start + self.size)
+        self.build(dict(domain=domain), self.positions_start + len(start))
 
-    cdef inline double value(self, Py_ssize_t j, double position) noexcept nogil:
-        return min((self.origins[j] + position * self.steps[j]) / self.divisors[j], self.highs[j])
+    cdef bint is_consistent(self) except -1:
+        cdef Py_ssize_t entry
+        for entry in range(self.tickets.length):
+            if not self.codec.allows(self.tickets.memo(entry) + self.positions_start):
+                return False
+        return self.codec.allows(self.answered) and Optimizer.is_consistent(self)
 
-    cdef void locate(self, const double *positions, double *x) noexcept nogil:
-        """The coordinates of these positions."""
-        cdef Py_ssize_t j
-        memset(x, 0, self.dim * sizeof(double))
-        for j in range(self.numbers):
-            x[j] = log(self.value(j, positions[j])) if self.is_log[j] else positions[j]
-        x += self.numbers
-        for j in range(self.size - self.numbers):
-            x[<Py_ssize_t>positions[self.numbers + j]] = 1
-            x += self.choice_sizes[j]
-
-    cdef int settle(self, const double *x, double *positions, bint at_random) except -1 nogil:
-        """The allowed positions nearest to the coordinates x. Choices may be drawn instead."""
-        cdef Py_ssize_t j
-        cdef double near
-        for j in range(self.numbers):
-            near = ON_BOUND * (self.ub[j] - self.lb[j])
-            if not self.lb[j] + near < x[j] < self.ub[j] - near:
-                self.target[j] = self.grid.ub[j] if x[j] > self.lb[j] + near else self.grid.lb[j]
-            elif self.is_log[j]:
-                self.target[j] = (exp(x[j]) * self.divisors[j] - self.origins[j]) / self.steps[j]
-            else:
-                self.target[j] = x[j]
-        if not self.grid.round(self.target, positions):
-            memcpy(positions, self.start, self.numbers * sizeof(double))
-        x += self.numbers
-        for j in range(self.size - self.numbers):
-            positions[self.numbers + j] = (
-                draw_index(x, self.choice_sizes[j], self.uniforms.draw()) if at_random
-                else largest_index(x, self.choice_sizes[j])
-            )
-            x += self.choice_sizes[j]
+    cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
+        cdef bint at_home = self.is_due_home()
+        Optimizer.propose(self, context, self.coordinates, memo)
+        if at_home:
+            memcpy(action, self.start, self.position_bytes)
+        else:
+            if memo[PURPOSE] == CHECK_SCALE and not self.has_reals:
+                memo[PURPOSE] = PROBE  # rounding may undo the check's step
+            self.settle(action, memo[PURPOSE] == PROBE)
+            if memo[PURPOSE] == PROBE and self.visits.move_count:
+                self.try_neighbour(action)
+        self.visits.note_ask(action)
+        self.remember(action, memo)
         return 0
 
+    cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
+        cdef int64_t era = self.era
+        Optimizer.learn(self, feedback, memo)
+        if self.era != era:
+            self.visits.forget()
+        if feedback[0] < INFINITY:
+            self.visits.note_answer(memo + self.positions_start)
+            memcpy(self.answered, memo + self.positions_start, self.position_bytes)
+        return 0
+
+    cdef int settle(self, double *positions, bint at_random) except -1 nogil:
+        """The allowed positions nearest to `coordinates`. Choices may be drawn instead."""
+        cdef const double *shares = self.coordinates + self.codec.numbers
+        cdef Py_ssize_t j, size
+        self.codec.read_numbers(self.coordinates, self.target)
+        if not self.grid.round(self.target, positions):
+            memcpy(positions, self.answered, self.position_bytes)
+        for j in range(self.codec.numbers, self.codec.size):
+            size = self.codec.choice_sizes[j]
+            if at_random:
+                positions[j] = draw_index(shares, size, self.uniforms.draw())
+                if self.visits.is_shunned(j, positions[j], self.uniforms.draw()):
+                    positions[j] = self.answered[j]
+            else:
+                positions[j] = largest_index(shares, size)
+            shares += size
+        return 0
+
+    cdef void try_neighbour(self, double *positions) noexcept nogil:
+        """Probes shorter than a step would never leave it, so one variable may be moved on."""
+        cdef Py_ssize_t move, j
+        for _ in range(min(self.visits.move_count, MOVES_TRIED)):
+            move = self.visits.next_move()
+            j = self.visits.variables[move]
+            if self.find_rival(positions, j, self.visits.changes[move]):
+                if self.visits.is_overdue(j, self.rival[j]) or (
+                    not self.visits.is_shunned(j, self.rival[j], self.uniforms.draw())
+                    and self.rival_may_win(positions)
+                ):
+                    memcpy(positions, self.rival, self.position_bytes)
+                return
+
+    cdef bint find_rival(self, const double *positions, Py_ssize_t j, double change) noexcept nogil:
+        memcpy(self.rival, positions, self.position_bytes)
+        if j < self.codec.numbers:
+            return self.grid.move(self.target, j, positions[j] + change, self.rival)
+        self.rival[j] = change
+        return change != positions[j]
+
+    cdef bint rival_may_win(self, const double *positions) noexcept nogil:
+        """Thompson sampling between two points."""
+        if not self.scales.slope:
+            return True
+        cdef double uniform = self.uniforms.draw()
+        self.to_point(self.rival, self.rival_point)
+        self.to_point(positions, self.step)
+        return self.may_beat(self.rival_point, self.step, BOLDNESS * log(uniform / (1 - uniform)))
+
     cdef void to_point(self, const double *positions, double *point) noexcept nogil:
-        self.locate(positions, self.coordinates)
+        self.codec.locate(positions, self.coordinates)
         self.map.invert(self.coordinates, point, self.work)
 
     cdef void remember(self, const double *positions, double *memo) noexcept nogil:
@@ -126,96 +158,44 @@ cdef class GridOptimizer(Optimizer):
         vec.add_scaled(point + self.local_dim, -1, point, self.local_dim)
         self.to_point(positions, point)
         vec.add_scaled(point + self.local_dim, 1, point, self.local_dim)
-        memcpy(memo + self.positions_start, positions, self.size * sizeof(double))
-
-    cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
-        cdef bint at_home = self.is_due_home()
-        Optimizer.propose(self, context, self.coordinates, memo)
-        if at_home:
-            memcpy(action, self.start, self.size * sizeof(double))
-        else:
-            self.settle(self.coordinates, action, True)
-            if memo[PURPOSE] == PROBE:
-                self.try_neighbour(action, memo + POINT)
-        self.remember(action, memo)
-        return 0
-
-    cdef void try_neighbour(self, double *positions, const double *point) noexcept nogil:
-        """Probes smaller than a step would never leave it, so one variable may round the far way.
-
-        It does so as often as the model finds plausible that this is better.
-        """
-        cdef Py_ssize_t i, j, first = <Py_ssize_t>(self.uniforms.draw() * self.numbers)
-        cdef double gap
-        for i in range(self.numbers):
-            j = (first + i) % self.numbers
-            gap = self.target[j] - positions[j]
-            if not self.grid.discrete[j] or self.uniforms.draw() > EAGERNESS * fabs(gap):
-                continue
-            memcpy(self.rival, positions, self.size * sizeof(double))
-            if self.grid.move(self.target, j, positions[j] + (1 if gap > 0 else -1), self.rival):
-                self.to_point(self.rival, self.rival_point)
-                self.to_point(positions, self.step)
-                if self.may_beat(self.rival_point, self.step, BOLD * logistic(self.uniforms.draw())):
-                    memcpy(positions, self.rival, self.size * sizeof(double))
-                elif not self.scales.slope:
-                    continue
-            if self.scales.slope:
-                return
-
-    cdef dict named(self, const double *positions):
-        cdef dict params = self.template.copy()
-        cdef Py_ssize_t j
-        for j in range(self.numbers):
-            if self.is_integer[j]:
-                params[self.names[j]] = <int64_t>self.value(j, positions[j])
-            else:
-                params[self.names[j]] = self.value(j, positions[j])
-        for j in range(self.numbers, self.size):
-            params[self.names[j]] = self.choices[j - self.numbers][<Py_ssize_t>positions[j]]
-        return copy.deepcopy(params) if self.has_containers else params
-
-    def params(self, positions):
-        positions = read_vector(positions, self.size, "positions")
-        return self.named(<double *>address(positions))
+        memcpy(memo + self.positions_start, positions, self.position_bytes)
 
     def ask_params(self):
-        positions = self.ask()
-        return self.named(<double *>address(positions))
+        positions = new_vector(self.codec.size)
+        self.open_ask(NULL, <double *>address(positions))
+        return self.codec.named(<double *>address(positions))
 
     def recommend_params(self):
-        positions = copy_vector(self.start, self.size)
-        cdef Status before = <Status>self.acquire(IN_CALL)
+        positions = copy_vector(self.start, self.codec.size)
+        self.acquire(IN_CALL)
         try:
             if self.rounds > self.failed:
                 self.guess(self.coordinates)
-                self.settle(self.coordinates, <double *>address(positions), False)
+                self.settle(<double *>address(positions), False)
         finally:
-            self.status = before
-        return self.named(<double *>address(positions))
+            self.status = IDLE
+        return self.codec.named(<double *>address(positions))
 
     def open_params(self):
-        cdef Status before = <Status>self.acquire(IN_CALL)
-        try:
-            asks = self.tickets.snapshot()
-        finally:
-            self.status = before
+        asks = self._state()["tickets"]
         positions = asks["memos"][:, self.positions_start:]
-        return list(zip(asks["numbers"].tolist(), map(self.params, positions)))
+        return list(zip(asks["numbers"].tolist(), map(self.codec.params, positions)))
 
     def positions(self, ticket):
-        cdef Status before = <Status>self.acquire(IN_CALL)
+        """Those of an open ask."""
+        self.acquire(IN_CALL)
         try:
             return copy_vector(
-                self.tickets.memo(self.tickets.find(ticket)) + self.positions_start, self.size
+                self.tickets.memo(self.tickets.find(ticket)) + self.positions_start, self.codec.size
             )
         finally:
-            self.status = before
+            self.status = IDLE
 
     def tell_played(self, ticket, double loss, positions):
         """`positions`, unless None, replace the ask's own."""
         cdef double *memo
         if positions is not None and (positions != self.positions(ticket)).any():
+            positions = read_vector(positions, self.codec.size, "positions")
             self.acquire(IN_CALL)
             try:
                 memo = self.tickets.memo(self.tickets.find(ticket))
@@ -228,20 +208,6 @@ cdef class GridOptimizer(Optimizer):
 
 def checked_loss(loss):
     return read_loss(loss)
-
-
-def whole_line(parameter):
-    """(origin, step, divisor) as whole numbers, unless a float would not hold those."""
-    origin, step = parameter._line
-    divisor = math.lcm(origin.denominator, step.denominator)
-    if divisor * max(1, abs(origin), abs(parameter.high)) > 2**52:
-        divisor = 1
-    return float(origin * divisor), float(step * divisor), float(divisor)
-
-
-cdef inline double logistic(double uniform) noexcept nogil:
-    """A draw with a variance of about 1."""
-    return 0.55 * log(uniform / (1 - uniform))
 
 
 cdef Py_ssize_t largest_index(const double *shares, Py_ssize_t n) noexcept nogil:

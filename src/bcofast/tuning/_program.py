@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -117,13 +118,13 @@ class Program:
         units, one = np.where(self.discrete, 1, widths), sparse.eye_array(n)
         rows, base, goal = self.rows * units, self.rows @ self.lb, (target - self.lb) / units
         scales = np.where(self.exact, 1, abs(rows).max(axis=1))
-        matrix = sparse.block_array([[rows / scales[:, None], None], [one, -one], [-one, -one]])
+        blocks: Any = [[sparse.coo_array(rows / scales[:, None]), None], [one, -one], [-one, -one]]
         result = optimize.milp(
             np.r_[np.zeros(n), np.where(self.discrete, 1, 1e-3)],
             integrality=np.r_[self.discrete, np.zeros(n)].astype(int),
             bounds=optimize.Bounds(0, np.r_[(self.ub - self.lb) / units, free]),
             constraints=optimize.LinearConstraint(
-                matrix,
+                sparse.block_array(blocks),
                 np.r_[(self.low - base) / scales, -free, -free],
                 np.r_[(self.high - base) / scales, goal, -goal],
             ),

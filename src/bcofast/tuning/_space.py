@@ -58,14 +58,15 @@ class Space:
         self._origins, self._steps = (
             np.array([each._line for each in self.ranges.values()], float).reshape(-1, 2).T
         )
-        self.region = region or self._relaxation(self.program, {})
-        self.grid = Grid(self.program, self._inner_position(self.region))
+        self.region = self._relaxation(self.program, {}) if region is None else region
+        if self.region.dim != len(self.ranges):
+            raise ValueError("the region does not fit the parameters")
 
     def coordinates(self, positions: Floats) -> Floats:
         values = self._origins + self._steps * positions
-        return np.log(values, where=self.is_log, out=positions.copy())
+        return np.asarray(np.log(values, where=self.is_log, out=positions.copy()))
 
-    def _inner_position(self, region: ConvexSet) -> Floats:
+    def inner_position(self, region: ConvexSet) -> Floats:
         values = np.exp(region.center, where=self.is_log, out=np.zeros(region.dim))
         return np.where(self.is_log, (values - self._origins) / self._steps, region.center)
 
@@ -105,7 +106,7 @@ class Space:
             found: Floats | None = np.array(list(pinned.values()), float)
         else:
             program = Program(self.ranges, self.comparisons, pinned) if pinned else self.program
-            middle = self._inner_position(
+            middle = self.inner_position(
                 self._relaxation(program, pinned) if pinned else self.region
             )
             found = Grid(program, middle).nearest(middle)

@@ -212,3 +212,17 @@ class Choice:
     def __repr__(self) -> str:
         start = "" if self.start is self.values[0] else f", start={self.start!r}"
         return f"Choice({self.values}{start})"
+
+
+def describe(parameter: Any) -> dict[str, Any]:
+    """A parameter, or a fixed value, as JSON."""
+    if isinstance(parameter, Choice):
+        return {"type": "choice", "values": parameter.values, "start": parameter.start}
+    if isinstance(parameter, Range):
+        return {"type": "integer" if isinstance(parameter, Integer) else "real", **vars(parameter)}
+    return {"type": "fixed", "value": parameter}
+
+
+def from_description(type: str, **arguments: Any) -> Any:
+    kinds: dict[str, Any] = {"choice": Choice, "integer": Integer, "real": Real}
+    return arguments["value"] if type == "fixed" else kinds[type](**arguments)

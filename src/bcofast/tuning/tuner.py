@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import math
 import threading
 from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 import numpy as np
 
+from bcofast._archive import Tree
+from bcofast._saveable import Given, Saveable, from_tree, saved_array, to_tree
+from bcofast.learners.base import _rebuild
+from bcofast.sets import ConvexSet
 from bcofast.tuning._learner import GridOptimizer, checked_loss
 from bcofast.tuning._space import Space
+from bcofast.tuning.parameters import describe, from_description
 
 if TYPE_CHECKING:
     from bcofast._checks import Seed
@@ -34,7 +40,7 @@ class Trial:
     ticket: int
 
 
-class Tuner:
+class Tuner(Saveable):
     """Tunes named parameters online, from one noisy loss for each trial.
 
     It is `Optimizer` underneath. Every trial and recommendation keeps the constraints, after
@@ -63,7 +69,8 @@ class Tuner:
         rng: Seed = None,
     ) -> None:
         space = Space(parameters, constraints)
-        self._set_up(space, GridOptimizer(space, space.start(), rng), maximize, history)
+        self._start = space.start()
+        self._set_up(space, GridOptimizer(space, self._start, rng), maximize, history)
 
     def _set_up(self, space: Space, learner: GridOptimizer, maximize: bool, history: bool) -> None:
         for name, flag in (("maximize", maximize), ("history", history)):
@@ -104,7 +111,7 @@ class Tuner:
                 positions = self._learner.positions(ticket)
                 if played is not None:
                     positions = self._space.positions(
-                        self._learner.params(positions) | dict(played)
+                        self._learner.codec.params(positions) | dict(played)
                     )
             self._learner.tell_played(
                 ticket, self._sign * value, None if played is None else positions
@@ -162,8 +169,50 @@ class Tuner:
             raise RuntimeError("no history is kept; ask for one with Tuner(..., history=True)")
         with self._lock:
             rows = np.array(self._records).reshape(-1, 2 + self._space.size)
-        params = self._learner.params
+        params = self._learner.codec.params
         return [{"ticket": int(r[0]), **params(r[2:]), "loss": float(r[1])} for r in rows]
+
+    def _to_tree(self) -> Tree:
+        with self._lock:
+            state = self._learner._state()
+            history = None if self._records is None else np.array(self._records)
+        described = {name: describe(each) for name, each in self._space.parameters.items()}
+        return {
+            "parameters": json.dumps(described),  # as text, so that no value passes for a tree
+            "constraints": list(self.constraints),
+            "maximize": self.maximize,
+            "region": to_tree(self._space.region),
+            "start": self._start,
+            "history": history,
+            "state": state,
+        }
+
+    @classmethod
+    def _from_tree(cls, tree: Tree, given: Given) -> Self:
+        tuner = cls.__new__(cls)
+        tuner._restore(tree)
+        return tuner
+
+    def _restore(self, tree: Tree) -> None:
+        described = json.loads(tree["parameters"])
+        parameters = {name: from_description(**each) for name, each in described.items()}
+        region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
+        space = Space(parameters, tree["constraints"], region)
+        self._start = saved_array(tree, "start", space.size)
+        learner = _rebuild(GridOptimizer, {"space": space, "start": self._start}, tree["state"])
+        self._set_up(space, learner, tree["maximize"], tree["history"] is not None)
+        if self._records is not None:
+            rows = tree["history"].reshape(-1, 2 + space.size)
+            self._records.frombytes(rows.astype(float, casting="equiv").tobytes())
+
+    def __getstate__(self) -> dict[str, Any]:
+        rebuilt = ("_space", "_learner", "_sign", "_start", "_records", "_lock")
+        others = {name: value for name, value in vars(self).items() if name not in rebuilt}
+        return {"tree": self._to_tree(), "others": others}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._restore(state["tree"])
+        vars(self).update(state["others"])
 
     def __repr__(self) -> str:
         goal = "maximising" if self.maximize else "minimising"

@@ -1,0 +1,9 @@
+from typing import Any
+
+from bcofast._checks import Floats
+from bcofast._state import Stateful
+from bcofast.tuning._space import Space
+
+class Codec(Stateful):
+    def __init__(self, space: Space) -> None: ...
+    def params(self, positions: Floats) -> dict[str, Any]: ...

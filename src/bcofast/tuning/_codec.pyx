@@ -1,0 +1,103 @@
+"""Converts among a trial's values, positions and coordinates."""
+
+cimport cython
+from libc.math cimport exp, log
+from libc.string cimport memset
+
+from bcofast._arrays cimport address, read_vector
+
+import copy
+import math
+
+import numpy as np
+
+from bcofast.tuning.parameters import Integer
+
+# A coordinate this near a bound, as a share of the range, is on it.
+cdef double ON_BOUND = 1e-13
+
+
+@cython.final
+cdef class Codec(Stateful):
+    def __init__(self, space):
+        ranges, program = list(space.ranges.values()), space.program
+        self.names, self.template = [*space.ranges, *space.choices], dict(space.parameters)
+        self.choices = [choice.values for choice in space.choices.values()]
+        values = sum(self.choices, list(space.parameters.values()))
+        self.has_containers = any([isinstance(value, (list, dict)) for value in values])
+        sizes = np.array([len(values) for values in self.choices], np.int64)
+        self.numbers, self.size, self.dim = len(ranges), len(self.names), len(ranges) + sizes.sum()
+        self.is_log = self.hold_ints(space.is_log)
+        self.is_integer = self.hold_ints([isinstance(each, Integer) for each in ranges])
+        self.choice_sizes = self.hold_ints(np.r_[np.zeros(self.numbers), sizes])
+        lines = np.reshape([whole_line(each) for each in ranges], (-1, 3))
+        self.origins, self.steps = self.hold(lines[:, 0]), self.hold(lines[:, 1])
+        self.divisors, self.highs = self.hold(lines[:, 2]), self.hold([r.high for r in ranges])
+        self.first = self.hold(np.r_[program.lb, 0 * sizes])
+        self.last = self.hold(np.r_[program.ub, sizes - 1])
+        self.lb, self.ub = self.scratch(self.dim), self.scratch(self.dim)
+        self.locate(self.first, self.lb)
+        self.locate(self.last, self.ub)
+
+    cdef void locate(self, const double *positions, double *x) noexcept nogil:
+        """The coordinates of these positions."""
+        cdef Py_ssize_t j
+        memset(x, 0, self.dim * sizeof(double))
+        for j in range(self.numbers):
+            x[j] = log(self.value(j, positions[j])) if self.is_log[j] else positions[j]
+        x += self.numbers
+        for j in range(self.numbers, self.size):
+            x[<Py_ssize_t>positions[j]] = 1
+            x += self.choice_sizes[j]
+
+    cdef void read_numbers(self, const double *x, double *positions) noexcept nogil:
+        """The numbers' positions at the coordinates x, not yet rounded."""
+        cdef Py_ssize_t j
+        cdef double near
+        for j in range(self.numbers):
+            near = ON_BOUND * (self.ub[j] - self.lb[j])
+            if not self.lb[j] + near < x[j] < self.ub[j] - near:
+                positions[j] = self.last[j] if x[j] > self.lb[j] + near else self.first[j]
+            elif self.is_log[j]:
+                positions[j] = (exp(x[j]) * self.divisors[j] - self.origins[j]) / self.steps[j]
+            else:
+                positions[j] = x[j]
+
+    cdef bint allows(self, const double *positions) noexcept nogil:
+        """Whether these positions are safe to convert."""
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            if not (
+                0 <= positions[j] <= self.last[j] if self.choice_sizes[j]
+                else -1e100 <= self.value(j, positions[j]) <= 1e100
+            ):
+                return False
+        return True
+
+    cdef dict named(self, const double *positions):
+        cdef dict params = self.template.copy()
+        cdef Py_ssize_t j
+        for j in range(self.numbers):
+            if self.is_integer[j]:
+                params[self.names[j]] = <int64_t>self.value(j, positions[j])
+            else:
+                params[self.names[j]] = self.value(j, positions[j])
+        for j in range(self.numbers, self.size):
+            params[self.names[j]] = self.choices[j - self.numbers][<Py_ssize_t>positions[j]]
+        return copy.deepcopy(params) if self.has_containers else params
+
+    def params(self, positions):
+        """The values at these positions, by name."""
+        positions = read_vector(positions, self.size, "positions")
+        if not self.allows(<double *>address(positions)):
+            raise ValueError(f"the positions {positions} are out of range")
+        return self.named(<double *>address(positions))
+
+
+def whole_line(parameter):
+    """(origin, step, divisor) as whole numbers, unless a float would not hold those."""
+    origin, step = parameter._line
+    divisor = math.lcm(origin.denominator, step.denominator)
+    if divisor > 2**52 / max(1, abs(origin), abs(parameter.high)):
+        divisor = 1
+    return float(origin * divisor), float(step * divisor), float(divisor)
