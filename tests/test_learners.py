@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import pickle
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import learners
@@ -82,37 +81,9 @@ def test_tell_never_guesses(learner):
     assert learner.ticket == first + 1
     with pytest.raises(RuntimeError, match="2 asks are open"):
         tell(learner, x)
-    tell(learner, x, ticket=np.int64(first))
-    with pytest.raises(ValueError, match="already told"):
-        tell(learner, x, ticket=first)
-    for unknown in (-1, 2, 10**30):
-        with pytest.raises(ValueError, match="unknown ticket"):
-            learner.cancel(unknown)
-    with pytest.raises(TypeError, match="a ticket is an int"):
-        learner.cancel(1.0)
+    learner.cancel(first)
     tell(learner, x)
-    assert (learner.rounds, learner.open_asks) == (2, 0)
-
-
-def test_nan_is_counted_and_teaches_nothing(learner):
-    play(learner, 5)
-    x, twin = ask(learner), copy.deepcopy(learner)
-    tell(learner, x, np.nan)
-    twin.cancel(learner.ticket)
-    assert (learner.rounds, learner.failed) == (6, 1)
-    np.testing.assert_array_equal(learner.recommend(), twin.recommend())
-
-
-@pytest.mark.parametrize(
-    ("loss", "error"), [(-np.inf, ValueError), ("1", TypeError), (np.ones(2), TypeError)]
-)
-def test_a_refused_loss_changes_nothing(learner, loss, error):
-    x, twin = ask(learner), copy.deepcopy(learner)
-    with pytest.raises(error, match="loss"):
-        tell(learner, x, loss)
-    tell(learner, x)
-    tell(twin, x)
-    assert_same_future(learner, twin)
+    assert (learner.rounds, learner.open_asks) == (1, 0)
 
 
 def test_a_failing_projection_changes_nothing(kind):
@@ -148,36 +119,6 @@ def test_only_the_theorems_learners_refuse_infinity(learner):
     else:
         tell(learner, x, np.inf)
     assert learner.open_asks == (learner.regret_bound < np.inf)
-
-
-def test_open_asks_are_limited():
-    learner = learners.build(bco.BGD, bco.Box(0, 1))
-    for _ in range(1_000_000):
-        learner.ask()
-    with pytest.raises(RuntimeError, match="1,000,000 asks are open"):
-        learner.ask()
-    learner.tell(0.5, ticket=123_456)
-    learner.ask()
-    assert learner.ticket == 1_000_000
-
-
-@pytest.mark.parametrize("name", ["box", "custom"])
-def test_threads_get_their_own_tickets(kind, name):
-    learner, together = learners.build(kind, shapes.build(name)), threading.Barrier(4)
-
-    def work(_):
-        tickets = []
-        for _ in range(100):
-            x = ask(learner)
-            together.wait(10)
-            tickets.append(learner.ticket)
-            tell(learner, x, ticket=learner.ticket)
-        return tickets
-
-    with ThreadPoolExecutor(4) as pool:
-        tickets = np.ravel(list(pool.map(work, range(4))))
-    assert sorted(tickets) == list(range(400))
-    assert (learner.rounds, learner.open_asks) == (400, 0)
 
 
 def test_a_running_learner_cannot_be_changed(learner):

@@ -1,9 +1,13 @@
-from typing import SupportsFloat
+from typing import Any, SupportsFloat, TypeVar
 
 from bcofast._checks import Floats
 from bcofast._files import FilePath
 from bcofast._state import Stateful
 from bcofast.sets.base import ConvexSet
+
+_L = TypeVar("_L", bound=Learner)
+
+def _rebuild(kind: type[_L], settings: dict[str, Any], state: dict[str, Any]) -> _L: ...
 
 class Learner(Stateful):
     @property
@@ -24,6 +28,7 @@ class Learner(Stateful):
     def cancel(self, ticket: int) -> None: ...
     def recommend(self) -> Floats: ...
     def save(self, path: FilePath) -> None: ...
+    def _state(self) -> dict[str, Any]: ...
 
 class PointLearner(Learner):
     def ask(self) -> Floats: ...
