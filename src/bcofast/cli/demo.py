@@ -1,33 +1,22 @@
-"""The `bcofast` command."""
+"""`bcofast demo`: two learners on one small problem."""
 
 from __future__ import annotations
 
-import argparse
 import math
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
 import bcofast as bco
 from bcofast._checks import Floats
+from bcofast.cli.common import Commands
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="bcofast", description=bco.__doc__)
-    parser.add_argument("--version", action="version", version=f"bcofast {bco.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    command = commands.add_parser("demo", help="learn a constrained problem, and report the regret")
-    command.add_argument("--rounds", type=int, default=300_000)
-    command.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args(arguments)
-    try:
-        demo(options.rounds, options.seed)
-    except ValueError as error:
-        parser.error(str(error))
-    except KeyboardInterrupt:
-        return 130
-    return 0
+def add_to(commands: Commands) -> None:
+    parser = commands.add_parser("demo", help="learn a constrained problem, and report the regret")
+    parser.add_argument("--rounds", type=int, default=300_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.set_defaults(run=lambda options: demo(options.rounds, options.seed))
 
 
 def demo(rounds: int, seed: int) -> None:

@@ -1,0 +1,49 @@
+"""The `bcofast` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import bcofast as bco
+from bcofast.cli import demo, tune
+from bcofast.cli.common import Stop, say
+
+# Each has `add_to(commands)`, which adds a parser whose default `run` takes the parsed options.
+SUBCOMMANDS = [demo, tune]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a subcommand, and returns the exit status."""
+    options = _parse(list(sys.argv[1:] if arguments is None else arguments))
+    try:
+        options.run(options)
+    except Stop as stop:
+        say(f"bcofast: {stop}")
+        return stop.status
+    except (ValueError, OSError) as error:
+        say(f"bcofast: error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bcofast", description=bco.__doc__)
+    parser.add_argument("--version", action="version", version=f"bcofast {bco.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for subcommand in SUBCOMMANDS:
+        subcommand.add_to(commands)
+    # argparse would drop a second "--", which belongs to the user's program.
+    split = words.index("--") if "--" in words else len(words)
+    options, unknown = parser.parse_known_args(words[:split])
+    if "program" in options:
+        options.program = words[split + 1 :]
+    else:
+        unknown += words[split + 1 :]
+    if unknown:
+        hint = "; put -- before the program" if "program" in options and not options.program else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return options

@@ -1,0 +1,150 @@
+"""What `bcofast tune` reads: the spec, the command's placeholders, and a program's output."""
+
+import math
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bcofast as bco
+from bcofast.cli.measurement import describe, measure
+from bcofast.cli.programs import TAIL, Programs
+from bcofast.cli.spec import read_spec
+from bcofast.cli.template import Template
+
+SPEC = """\
+constraints = ["web + db <= 100"]
+maximize = true
+
+[parameters]
+web = { type = "integer", low = 5, high = 90, step = 5, start = 30 }
+db = { type = "integer", low = 5, high = 90, start = 30 }
+timeout = { type = "real", low = 1, high = 1000, log = true, start = 100 }
+policy = { type = "choice", values = ["lru", "größe"] }
+mode = "fast"
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_spec_is_read(tmp_path, encoding, newline):
+    (tmp_path / "spec.toml").write_text(SPEC, encoding=encoding, newline=newline)
+    tuner = read_spec(tmp_path / "spec.toml")
+    assert tuner.parameters == {
+        "web": bco.Integer(5, 90, step=5, start=30),
+        "db": bco.Integer(5, 90, start=30),
+        "timeout": bco.Real(1, 1000, log=True, start=100),
+        "policy": bco.Choice(["lru", "größe"]),
+        "mode": "fast",
+    }
+    assert (tuner.constraints, tuner.maximize) == (("web + db <= 100",), True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("maximize", "maximise", "unknown key 'maximise'.*maximize"),
+        ("maximize = true", 'maximize = "false"', "maximize must be true or false"),
+        ('mode = "fast"', "maximize = true", "above \\[parameters\\]"),
+        ('["web + db <= 100"]', '"web + db <= 100"', "list of strings"),
+        ("web + db", "web + bd", "bd"),
+        ("high = 1000", "hi = 1000", "'timeout': unknown key 'hi'"),
+        ("high = 1000,", "", "'timeout': it needs high"),
+        ("high = 1000", "high = 0.5", "'timeout'"),
+        ("high = 1000", 'high = "1,000"', "'timeout'"),
+        ("log = true", 'log = "no"', "'timeout': log must be true or false"),
+        ('"real"', '"float"', "'timeout': unknown type 'float'.*real"),
+        ('type = "real",', "", "'timeout': it has no type"),
+        ("timeout =", "net.timeout =", "needs quotes"),
+        ('["lru", "größe"]', '"lru"', "'policy'"),
+        ('"fast"', "[1, 2]", "'mode': a bare list"),
+        ('"fast"', "2020-01-01", "mode"),
+        ('"fast"', "fast", "not valid TOML.*line 9"),
+        ("mode", "loss", "'loss': that name is kept"),
+        (SPEC, "", "needs a \\[parameters\\] table"),
+    ],
+)
+def test_a_fault_in_a_spec_is_named(tmp_path, old, new, message):
+    (tmp_path / "spec.toml").write_text(SPEC.replace(old, new), encoding="utf-8")
+    with pytest.raises(ValueError, match=f"spec.toml.*{message}"):
+        read_spec(tmp_path / "spec.toml")
+
+
+def test_another_encoding_is_refused(tmp_path):
+    (tmp_path / "spec.toml").write_text(SPEC, encoding="cp1252")
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        read_spec(tmp_path / "spec.toml")
+
+
+@pytest.mark.parametrize(
+    ("word", "filled"),
+    [
+        ("--x={x},{x}", "--x=0.1,0.1"),
+        ("{on} {max-n} {db.size}", "true 3 [1, 2]"),
+        ('{"a": {"b": {x}}}', '{"a": {"b": 0.1}}'),
+        ("BEGIN {print {x}}", "BEGIN {print 0.1}"),
+        ("{} a{2,3} b{2} ${x} ${HOME}", "{} a{2,3} b{2} ${x} ${HOME}"),
+        ("{{print}} {{x}}", "{print} {x}"),
+        ("{text}", "{x} \\1 $(date)"),
+    ],
+)
+def test_placeholders(word, filled):
+    values = {"x": 0.1, "on": True, "max-n": 3, "db.size": [1, 2], "text": "{x} \\1 $(date)"}
+    assert Template([word], values).fill(values) == [filled]
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_a_program_gets_a_float_exactly(x):
+    assert float(Template(["{x}"], ["x"]).fill({"x": x})[0]) == x
+
+
+def finished(code):
+    with Programs(timeout=60) as programs:
+        programs.start(
+            [sys.executable, "-Sc", f"import os, sys; w = sys.stdout.buffer.write; {code}"]
+        )
+        return programs.wait()
+
+
+@pytest.mark.parametrize(
+    ("code", "loss"),
+    [
+        (r"w(b'7\n -2.5e-1 \r\n\n  \n')", -0.25),
+        (r"w(b'\xff\xfe\n3')", 3),
+        (r"w(b'\xef\xbb\xbf3')", 3),
+        (r"w(b'50%\r3\n')", 3),
+        (r"w(b'inf\n')", math.inf),
+        (r"w(b'%d' % len(sys.stdin.read()))", 0),
+        (r"sys.stderr.write('e' * 10**7); w(b'9' * 10**7 + b'\n3\n')", 3),
+    ],
+)
+def test_the_last_line_is_the_loss(code, loss):
+    run = finished(code)
+    assert measure(run, maximize=False) == (loss, "")
+    assert max(len(run.stdout), len(run.stderr)) <= TAIL
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("print('loss: 0.3')", "one number, not 'loss: 0.3'"),
+        ("print('0,3')", "one number, not '0,3'"),
+        ("print(1, 2)", "one number, not '1 2'"),
+        ("print(1); print('done')", "one number, not 'done'"),
+        ("print(1, file=sys.stderr)", "nothing on standard output"),
+        ("print('x' + '0' * 10**6)", "too long"),
+        ("print('nan')", "printed nan"),
+        ("print('-inf')", "an unacceptable point is inf"),
+        ("print(1); sys.exit(3)", "exit status 3"),
+        ("print(1, flush=True); os.kill(os.getpid(), 9)", "signal 9"),
+    ],
+)
+def test_anything_else_is_a_failure(code, reason):
+    loss, failure = measure(finished(code), maximize=False)
+    assert math.isnan(loss)
+    assert reason in failure
+
+
+def test_a_description_ends_with_the_error():
+    assert describe(finished("1 / 0")).endswith("ZeroDivisionError: division by zero")
