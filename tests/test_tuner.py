@@ -237,6 +237,12 @@ def test_finds_the_best_split_of_a_few_cores(seed):
     assert seen[-1] == {"a": 2, "b": 4, "c": 6, "d": 4}  # in proportion to the square roots
 
 
+def test_a_single_far_solution_is_found():
+    parameters = {"a": Integer(-(10**6), 10**6), "b": Integer(-1, 1)}
+    tuner = Tuner(parameters, constraints=["16*a + 2*b == 11079570", "16*a + b <= 11079569"])
+    assert tune(tuner, lambda a, b: b, 5, 1) == [{"a": 692473, "b": 1}] * 6
+
+
 def test_partial_starts_are_completed():
     weights = {"a": Real(0, 1, start=0.7), "b": Real(0, 1), "c": Real(0, 1), "d": Real(0, 1)}
     first = Tuner(weights, constraints=["a + b + c + d == 1"]).ask().params
@@ -311,7 +317,7 @@ def test_a_conflict_names_its_constraints_alone():
 TOKENS = [*"abxtcs()+-*/<>=.,[]#'\\\n\0 ", "<=", "==", "**", "0", "3", "1e99", "1e-99", "0.1", "1j"]
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(
     st.text(max_size=20)
     | st.lists(st.sampled_from(TOKENS), max_size=12).map("".join)

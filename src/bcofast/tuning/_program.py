@@ -128,7 +128,8 @@ class Program:
                 np.r_[(self.low - base) / scales, -free, -free],
                 np.r_[(self.high - base) / scales, goal, -goal],
             ),
-            options={"node_limit": MAX_NODES},
+            # HiGHS's presolve can end in an error, and print, on small infeasible programs.
+            options={"node_limit": MAX_NODES, "presolve": False},
         )
         return result.status, None if result.x is None else self.lb + units * result.x[:n]
 

@@ -80,9 +80,13 @@ class Space:
         for i in np.flatnonzero(rows[:, self.is_log].any(axis=1)):
             rows[i], high[i] = self._in_logarithms(program.sources[i])
         try:
-            return polytope(rows, np.where(program.low > -np.inf, high, -np.inf), high, lb, ub)
-        except ValueError:
-            raise self._conflict(pinned) from None
+            region = polytope(rows, np.where(program.low > -np.inf, high, -np.inf), high, lb, ub)
+            region.rounded()
+        except (ValueError, ArithmeticError):
+            if not program.is_solvable():
+                raise self._conflict(pinned) from None
+            return Box(lb, ub)  # too thin to analyse; rounding still keeps the constraints
+        return region
 
     def _in_logarithms(self, comparison: Comparison) -> tuple[Floats, float]:
         """A limit on the ratio of two values is linear in their logarithms."""
