@@ -70,9 +70,15 @@ def check_order(lb: Floats, ub: Floats) -> None:
         raise ValueError(f"the set is empty: lb > ub at coordinate {i} (lb={lb[i]}, ub={ub[i]})")
 
 
+def _plain(value: float) -> float:
+    """A narrow NumPy scalar would overflow when compared with a limit."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def positive(value: float, name: str, *, or_zero: bool = False) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    value = _plain(value)
     if not (0 < value <= LARGEST or (or_zero and value == 0)):
         sign = "zero or positive" if or_zero else "positive"
         raise ValueError(f"{name} must be {sign}, and finite (at most {LARGEST:g}), not {value}")
@@ -83,6 +89,7 @@ def count(value: float, name: str, *, least: int = 1, most: int = 2**62) -> int:
     """A whole number. Floats such as 1e6 pass, as that is how people write large counts."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a whole number, not {type(value).__name__}")
+    value = _plain(value)
     if not least <= value <= most or value != math.floor(value):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
     return int(value)

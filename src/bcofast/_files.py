@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
 import os
 import stat
@@ -21,8 +22,17 @@ def write_atomically(path: FilePath, chunks: Iterable[bytes | memoryview]) -> No
     target = Path(os.path.realpath(os.fsdecode(path)))
     try:
         _replace(target, chunks)
-    except OSError as error:  # which would name the draft, or nothing
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # It would name the draft, or no file at all.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    with suppress(OSError):  # not every file system can sync a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
@@ -31,7 +41,10 @@ def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
     except FileNotFoundError:
         old = None
     if old and not stat.S_ISREG(old.st_mode):
-        raise ValueError(f"cannot save to {target}: it is not a regular file")
+        code = errno.EISDIR if stat.S_ISDIR(old.st_mode) else errno.EINVAL
+        raise OSError(code, "Not a regular file")
+    if old and not os.access(target, os.W_OK):  # a rename would not ask
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     draft, descriptor = _new_draft(target, 0o600 if old else 0o666)
     try:
         with open(descriptor, "wb", closefd=False) as file:
@@ -45,11 +58,6 @@ def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
         os.replace(draft, target)
     finally:
         _discard(draft, descriptor)
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def _new_draft(target: Path, mode: int) -> tuple[Path, int]:

@@ -52,7 +52,8 @@ def bgd_schedule(
     """
     T, c = count(horizon, "horizon"), positive(loss_bound, "loss_bound")
     L = None if lipschitz is None else positive(lipschitz, "lipschitz", or_zero=True)
-    if alpha is not None and positive(alpha, "alpha") > 1:
+    alpha = None if alpha is None else positive(alpha, "alpha")
+    if alpha is not None and alpha > 1:
         raise ValueError(f"alpha must be at most 1, not {alpha}")
     delta = None if delta is None else positive(delta, "delta")
     eta = None if eta is None else positive(eta, "eta")

@@ -50,7 +50,9 @@ cdef class LatestTicket:
 
 
 def _rebuild(kind, settings, state):
-    return rebuild(kind, settings, state, INFINITY)
+    cdef Learner learner = kind(**settings)
+    learner.restore(state)
+    return learner
 
 
 cdef class Learner(Stateful):
@@ -89,6 +91,9 @@ cdef class Learner(Stateful):
         self.keep_int("bound_broken", &self.bound_broken, 0, 1)
         self.per_thread = threading.local()
         self.status = IDLE
+
+    cdef bint is_consistent(self) except -1:
+        return self.status != UNBUILT and self.failed <= self.rounds
 
     cdef int promise(self, double regret, const char *bound_name, double bound) except -1:
         self.promised_regret, self.bound_name = regret, bound_name

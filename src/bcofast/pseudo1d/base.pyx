@@ -13,7 +13,7 @@ from bcofast._arrays cimport (
     read_vector,
 )
 from bcofast._kernels cimport vec
-from bcofast.learners.base cimport IN_CALL, Status, checked_domain
+from bcofast.learners.base cimport IN_CALL, Learner, Status, checked_domain
 from bcofast.pseudo1d._reach cimport new_reach
 from bcofast.pseudo1d.models cimport read_model
 
@@ -61,7 +61,7 @@ cdef class Pseudo1dLearner(Learner):
         self.build(settings | {"model": self.model}, self.notes_start + notes_size)
 
     cdef bint is_consistent(self) except -1:
-        return self.uniforms.left % 2 == 0  # they are drawn in pairs
+        return Learner.is_consistent(self) and self.uniforms.left % 2 == 0  # they go in pairs
 
     cdef int choose(self, Ask *ask) except -1 nogil:
         raise NotImplementedError

@@ -85,7 +85,7 @@ cdef class KernelizedEXP3(Pseudo1dLearner):
         )
         self.variance_reduced, self.epsilon = variance_reduced, schedule.epsilon
         self.eta = schedule.eta * (REDUCED_SPEEDUP if variance_reduced else 1)
-        bound = 2 * loss_bound * horizon
+        bound = 2 * float(loss_bound) * float(horizon)
         if self.model.has_linear_score and not variance_reduced:
             bound = min(bound, schedule.regret_bound)
         self.promise(bound, "loss_bound", loss_bound)

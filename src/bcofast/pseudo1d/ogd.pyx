@@ -57,7 +57,7 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
         self.delta, self.eta = schedule.delta, schedule.eta
         self.step_size = self.eta / self.delta if self.delta else 0
         self.longest_step = LONGEST_STEP * domain.outer_radius
-        bound = 2 * loss_bound * horizon
+        bound = 2 * float(loss_bound) * float(horizon)
         if self.model.has_linear_score:
             bound = min(bound, schedule.regret_bound)
             self.reach = new_reach(domain)

@@ -1,0 +1,55 @@
+"""Writes the saved files that tests/saved/ lacks, each with a record of what it must open as."""
+
+import json
+from pathlib import Path
+
+import learners
+import shapes
+
+import bcofast as bco
+from bcofast._archive import VERSION
+
+FOLDER = Path(__file__).parent / "saved"
+CURRENT = FOLDER / str(VERSION)
+
+
+def on(kind, domain):
+    return lambda: learners.build(kind, domain)
+
+
+#: Each learner, and between them each kind of set, map and belief.
+FIXTURES = {kind.__name__: on(kind, shapes.build("birkhoff")) for kind in learners.KINDS} | {
+    "ball": on(bco.BGD, shapes.build("ball")),
+    "box": on(bco.BGD, shapes.build("box-flat")),
+    "point": on(bco.BGD, shapes.build("ball").scaled(0)),
+    "chart": on(bco.BGD, shapes.build("simplex").scaled(0.5).rounded().domain),
+    "scaled": on(bco.BGD, shapes.build("simplex").scaled(0.5)),
+    "particles": lambda: bco.KernelizedEXP3(
+        shapes.build("triangle"), horizon=100, loss_bound=3, lipschitz=1, model="logistic",
+        particles=32, rng=0,
+    ),
+}  # fmt: skip
+
+
+def write(path, learner):
+    learners.play(learner, 60)
+    learners.tell(learner, learners.ask(learner), loss=float("nan"))
+    waiting = [(learners.ask(learner), learner.ticket) for _ in range(2)]
+    record = {
+        "kind": type(learner).__name__,
+        "rounds": learner.rounds,
+        "failed": learner.failed,
+        "open_asks": waiting,
+        "recommendation": learner.recommend(),
+    }
+    learner.save(path)
+    text = json.dumps(record, default=lambda array: array.tolist())
+    path.with_suffix(".json").write_text(text + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    CURRENT.mkdir(parents=True, exist_ok=True)
+    for name, build in FIXTURES.items():
+        if not (path := CURRENT / f"{name}.bco").exists():
+            write(path, build())
+            print("wrote", path)
