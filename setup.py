@@ -38,7 +38,7 @@ def extension(source):
         name,
         [source, *(files("csrc", "*.c") if links_kernels else [])],
         depends=files("csrc", "*" if links_kernels else "*.h"),
-        include_dirs=["csrc", numpy.get_include()],
+        include_dirs=["csrc", "src/bcofast/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS,
     )

@@ -36,6 +36,7 @@ def race(benchmark):
         ROWS.append((job, our_time, peer_name, peer_time, target))
         if family:
             FAMILIES[family].append(peer_time / our_time)
+        return our_time, peer_time
 
     return run
 

@@ -1,6 +1,7 @@
 """Bandit convex optimisation: choose a point in a convex set from one noisy loss per round."""
 
 from bcofast import theory
+from bcofast.embedding import Handle, get_include
 from bcofast.learners import BGD, OGD, Learner, Optimizer
 from bcofast.pseudo1d import (
     ContextualOptimizer,
@@ -34,6 +35,7 @@ __all__ = [
     "CustomModel",
     "CustomSet",
     "Exponential",
+    "Handle",
     "Integer",
     "KernelizedEXP3",
     "Learner",
@@ -52,6 +54,7 @@ __all__ = [
     "Trace",
     "Trial",
     "Tuner",
+    "get_include",
     "load",
     "minimize",
     "run",

@@ -1,5 +1,7 @@
 from libc.stdint cimport int64_t
 
+cimport bcofast._errors
+
 
 cdef class Stateful:
     # Owns a compiled object's memory. Whatever is *kept* is its state: two objects built from the

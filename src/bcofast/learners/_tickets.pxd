@@ -14,11 +14,18 @@ cdef class Tickets(Stateful):
     cdef char *is_open
     cdef double *memos
 
-    cdef int make_room(self) except -1
+    cdef int make_room(self) except -1 nogil
     cdef int resize(self, Py_ssize_t capacity) except -1
     cdef Py_ssize_t find(self, object ticket) except -1
+    cdef Py_ssize_t search(self, int64_t ticket) except -1 nogil
 
-    cdef inline double *next_memo(self) except NULL:
+    cdef inline Py_ssize_t entry(self, int64_t ticket) except -1 nogil:
+        """The entry of an open ticket. The log never ends in a closed one."""
+        if self.length and self.numbers[self.length - 1] == ticket:
+            return self.length - 1
+        return self.search(ticket)
+
+    cdef inline double *next_memo(self) except NULL nogil:
         """Where the next ask may write. It is no entry until `issue`."""
         if self.length == self.capacity or self.open_count == MAX_OPEN_ASKS:
             self.make_room()

@@ -10,7 +10,13 @@ import operator
 
 import numpy as np
 
-MAX_MEMO_BYTES = 2**31
+cdef size_t MAX_MEMO_BYTES = 2**31
+
+
+cdef int refuse(object ticket, int64_t issued) except -1:
+    if not 0 <= ticket < issued:
+        raise ValueError(f"unknown ticket {ticket}: this learner never issued it")
+    raise ValueError(f"ticket {ticket} is not open: it was already told or cancelled")
 
 
 @cython.final
@@ -32,16 +38,17 @@ cdef class Tickets(Stateful):
         self.numbers, self.is_open, self.memos, self.capacity = numbers, is_open, memos, capacity
         del self.owned[:blocks]
 
-    cdef int make_room(self) except -1:
+    cdef int make_room(self) except -1 nogil:
         """Squeeze out closed entries, and grow if that frees less than half."""
         cdef Py_ssize_t entry, kept = 0
         if (
             self.open_count == MAX_OPEN_ASKS
             or self.open_count * self.memo_size * sizeof(double) >= MAX_MEMO_BYTES
         ):
-            raise RuntimeError(
-                f"{self.open_count:,} asks are open, which is the limit; tell or cancel some first"
-            )
+            with gil:
+                raise RuntimeError(
+                    f"{self.open_count:,} asks are open, which is the limit; tell or cancel some"
+                )
         for entry in range(self.length):
             if self.is_open[entry]:
                 self.numbers[kept], self.is_open[kept] = self.numbers[entry], True
@@ -49,13 +56,15 @@ cdef class Tickets(Stateful):
                 kept += 1
         self.length = kept
         if 2 * kept > self.capacity:
-            self.resize(2 * self.capacity)
+            with gil:
+                self.resize(2 * self.capacity)
+        return 0
 
     cdef Py_ssize_t find(self, object ticket) except -1:
         """The entry of an open ticket; or of the only open ask, for None."""
         if ticket is None:
             if self.open_count == 1:
-                return self.length - 1  # the log never ends in a closed entry
+                return self.length - 1
             if self.open_count == 0:
                 raise RuntimeError("tell needs an ask first: no ask is open")
             raise RuntimeError(
@@ -67,17 +76,20 @@ cdef class Tickets(Stateful):
                 raise TypeError(f"a ticket is an int, not {type(ticket).__name__}")
             ticket = operator.index(ticket)
         if not 0 <= ticket < self.issued:
-            raise ValueError(f"unknown ticket {ticket}: this learner never issued it")
-        cdef int64_t number = ticket
+            refuse(ticket, self.issued)
+        return self.entry(ticket)
+
+    cdef Py_ssize_t search(self, int64_t ticket) except -1 nogil:
         cdef Py_ssize_t middle, low = 0, high = self.length
         while low < high:
             middle = (low + high) // 2
-            if self.numbers[middle] < number:
+            if self.numbers[middle] < ticket:
                 low = middle + 1
             else:
                 high = middle
-        if low == self.length or self.numbers[low] != number or not self.is_open[low]:
-            raise ValueError(f"ticket {ticket} is not open: it was already told or cancelled")
+        if low == self.length or self.numbers[low] != ticket or not self.is_open[low]:
+            with gil:
+                refuse(ticket, self.issued)
         return low
 
     cdef dict snapshot(self):

@@ -6,11 +6,23 @@ from bcofast._state cimport Stateful
 from bcofast.learners._tickets cimport Tickets
 
 
-cdef enum Status:
-    UNBUILT
-    IDLE
-    IN_CALL
-    IN_RUN
+cdef extern from "pythread.h":
+    unsigned long PyThread_get_thread_ident() noexcept nogil
+
+
+cdef extern from * nogil:
+    """
+    static inline int bco_lock(unsigned long *holder, unsigned long thread) {
+        unsigned long nobody = 0;
+        return __atomic_compare_exchange_n(holder, &nobody, thread, 0, __ATOMIC_ACQUIRE,
+                                           __ATOMIC_RELAXED);
+    }
+    static inline void bco_unlock(unsigned long *holder) {
+        __atomic_store_n(holder, 0, __ATOMIC_RELEASE);
+    }
+    """
+    bint bco_lock(unsigned long *holder, unsigned long thread)
+    void bco_unlock(unsigned long *holder)
 
 
 @cython.final
@@ -37,8 +49,9 @@ cdef class Learner(Stateful):
     cdef bint accepts_infinity
     cdef double plain_limit  # a loss up to this size needs no further check
 
-    cdef Status status
-    cdef uint64_t owner, last_asker
+    cdef unsigned long holder  # the thread that has the learner to itself, or 0
+    cdef bint is_running
+    cdef uint64_t last_asker
     cdef LatestTicket latest
     cdef object per_thread
     cdef object __weakref__
@@ -57,10 +70,30 @@ cdef class Learner(Stateful):
     cdef int build(self, dict settings, Py_ssize_t memo_size) except -1
     cdef int promise(self, double regret, const char *bound_name, double bound) except -1
     cdef int check_bound(self, double size, double bound, const char *name) except -1 nogil
-    cdef int acquire(self, Status purpose, bint only_reads=*) except -1
+    cdef int acquire(self) except -1
+    cdef bint is_in_own_run(self) noexcept
     cdef int open_ask(self, const double *context, double *action) except -1
     cdef int close_ask(self, const double *feedback, object ticket) except -1
     cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil
+    cdef int advise(self, double *point) except -1 nogil
+
+    cdef inline bint try_acquire(self) noexcept nogil:
+        return bco_lock(&self.holder, PyThread_get_thread_ident())
+
+    cdef inline void release(self) noexcept nogil:
+        bco_unlock(&self.holder)
+
+    cdef inline int64_t issue(self, const double *context, double *action) except -1 nogil:
+        """An ask, on a learner that is held. Returns its ticket."""
+        self.propose(context, action, self.tickets.next_memo())
+        return self.tickets.issue()
+
+    cdef inline int redeem(self, Py_ssize_t entry, const double *feedback) except -1 nogil:
+        """Close an ask, on a learner that is held. Learn from the feedback, unless it is NULL."""
+        if feedback != NULL:
+            self.observe(feedback, self.tickets.memo(entry))
+        self.tickets.close(entry)
+        return 0
 
     cdef inline int observe(self, const double *feedback, const double *memo) except -1 nogil:
         """Check the feedback, learn from it, and count the round."""

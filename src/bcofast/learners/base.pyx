@@ -7,7 +7,6 @@ from libc.math cimport INFINITY, isinf, isnan
 from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, new_vector
-from bcofast._kernels cimport vec
 from bcofast._state cimport rebuild
 
 import threading
@@ -20,6 +19,9 @@ from bcofast.sets.base import ConvexSet
 
 # A file's settings may call for no array that is larger than twice its own arrays, plus this.
 SPARE_BYTES = 2**24
+
+cdef enum:
+    UNBUILT = 1  # a `holder` that is no thread
 
 
 cdef extern from "Python.h":
@@ -72,11 +74,11 @@ cdef class Learner(Stateful):
 
     def __cinit__(self):
         self.promised_regret, self.feedback_bound, self.plain_limit = INFINITY, DBL_MAX, DBL_MAX
-        self.action_size, self.feedback_size = 1, 1
+        self.action_size, self.feedback_size, self.holder = 1, 1, UNBUILT
 
     cdef int build(self, dict settings, Py_ssize_t memo_size) except -1:
         """Finish construction. `settings` are the arguments that would build this learner again."""
-        if self.status != UNBUILT:
+        if self.holder != UNBUILT:
             raise RuntimeError("a learner cannot be initialised twice")
         self.settings, self.domain, self.dim = settings, settings["domain"], settings["domain"].dim
         self.action_size = 1 if self.context_size else self.dim
@@ -90,10 +92,10 @@ cdef class Learner(Stateful):
         self.keep_int("failed", &self.failed, 0)
         self.keep_int("bound_broken", &self.bound_broken, 0, 1)
         self.per_thread = threading.local()
-        self.status = IDLE
+        self.release()
 
     cdef bint is_consistent(self) except -1:
-        return self.status != UNBUILT and self.failed <= self.rounds
+        return self.holder != UNBUILT and self.failed <= self.rounds
 
     cdef int promise(self, double regret, const char *bound_name, double bound) except -1:
         self.promised_regret, self.bound_name = regret, bound_name
@@ -152,47 +154,44 @@ cdef class Learner(Stateful):
             )
         return 1
 
-    cdef int acquire(self, Status purpose, bint only_reads=False) except -1:
-        """Claim the learner, and return the status to put back afterwards.
-
-        The GIL makes the claim atomic. Another thread gets here during a call only when that call
-        runs Python code, such as a custom projection; it then waits its turn.
-        """
-        cdef uint64_t thread = this_thread()
-        while self.status != IDLE:
-            if self.status == UNBUILT:
+    cdef int acquire(self) except -1:
+        """Hold the learner until `release`. If another thread is in a call, wait for it."""
+        while not self.try_acquire():
+            if self.holder == UNBUILT:
                 raise RuntimeError(f"this {type(self).__name__} was never initialised")
-            if self.owner == thread and self.status == IN_RUN and only_reads:
-                return IN_RUN
-            if self.owner == thread or self.status == IN_RUN:
-                busy_in = "run" if self.status == IN_RUN else "another of its own calls"
+            if self.is_running or self.holder == PyThread_get_thread_ident():
+                busy_in = "run" if self.is_running else "another of its own calls"
                 raise RuntimeError(f"the learner is busy in {busy_in}")
             time.sleep(5e-5)
-        self.status, self.owner = purpose, thread
-        return IDLE
+
+    cdef bint is_in_own_run(self) noexcept:
+        """Whether the caller is the loss or the callback of a run, which may read the learner."""
+        return self.is_running and self.holder == PyThread_get_thread_ident()
 
     cdef int open_ask(self, const double *context, double *action) except -1:
-        self.acquire(IN_CALL)
+        self.acquire()
         try:
-            if self.owner != self.last_asker:
+            if this_thread() != self.last_asker:
                 self.latest = vars(self.per_thread).setdefault("latest", LatestTicket())
-                self.last_asker = self.owner
-            self.propose(context, action, self.tickets.next_memo())
-            self.latest.number = self.tickets.issue() + 1  # zero stands for none
+                self.last_asker = this_thread()
+            self.latest.number = self.issue(context, action) + 1  # zero stands for none
         finally:
-            self.status = IDLE
+            self.release()
 
     cdef int close_ask(self, const double *feedback, object ticket) except -1:
-        """Learn from the feedback, unless it is NULL."""
-        cdef Py_ssize_t entry
-        self.acquire(IN_CALL)
+        self.acquire()
         try:
-            entry = self.tickets.find(ticket)
-            if feedback != NULL:
-                self.observe(feedback, self.tickets.memo(entry))
-            self.tickets.close(entry)
+            self.redeem(self.tickets.find(ticket), feedback)
         finally:
-            self.status = IDLE
+            self.release()
+
+    cdef int advise(self, double *point) except -1 nogil:
+        """The recommendation, on a learner that is held."""
+        cdef Py_ssize_t i
+        self.guess(point)
+        for i in range(self.dim):
+            point[i] = min(max(point[i], self.lb[i]), self.ub[i])
+        return 0
 
     def tell(self, loss, *, ticket=None):
         """Report the loss of an open ask. Without a `ticket`, exactly one ask must be open."""
@@ -209,14 +208,16 @@ cdef class Learner(Stateful):
 
     def recommend(self):
         """The best guess now, without exploration."""
-        cdef Status before = <Status>self.acquire(IN_CALL, True)
+        cdef bint takes_hold = not self.is_in_own_run()
+        point = new_vector(self.dim)
+        if takes_hold:
+            self.acquire()
         try:
-            guess, point = new_vector(self.dim), new_vector(self.dim)
-            self.guess(<double *>address(guess))
-            vec.clip(<double *>address(point), <double *>address(guess), self.lb, self.ub, self.dim)
-            return point
+            self.advise(<double *>address(point))
         finally:
-            self.status = before
+            if takes_hold:
+                self.release()
+        return point
 
     @property
     def ticket(self):
@@ -247,11 +248,13 @@ cdef class Learner(Stateful):
         write(path, to_tree(self))
 
     def _state(self):
-        cdef Status before = <Status>self.acquire(IN_CALL, True)
+        if self.is_in_own_run():
+            return self.snapshot()
+        self.acquire()
         try:
             return self.snapshot()
         finally:
-            self.status = before
+            self.release()
 
     def _to_tree(self):
         state, domain = self._state(), to_tree(self.domain, ConvexSet)

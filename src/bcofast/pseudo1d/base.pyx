@@ -13,7 +13,7 @@ from bcofast._arrays cimport (
     read_vector,
 )
 from bcofast._kernels cimport vec
-from bcofast.learners.base cimport IN_CALL, Learner, Status, checked_domain
+from bcofast.learners.base cimport Learner, checked_domain
 from bcofast.pseudo1d._reach cimport new_reach
 from bcofast.pseudo1d.models cimport read_model
 
@@ -130,8 +130,8 @@ cdef class Pseudo1dLearner(Learner):
 
         Without a `ticket`, exactly one ask must be open.
         """
-        cdef Status before = <Status>self.acquire(IN_CALL)
         cdef const double *memo
+        self.acquire()
         try:
             memo, weights = self.tickets.memo(self.tickets.find(ticket)), new_vector(self.dim)
             if self.model.has_linear_score:
@@ -139,7 +139,7 @@ cdef class Pseudo1dLearner(Learner):
             else:
                 self.trace_custom(memo, <double *>address(weights))
         finally:
-            self.status = before
+            self.release()
         return self.domain.project(weights)  # which only removes rounding error
 
     def _to_tree(self):

@@ -1,3 +1,6 @@
+cimport bcofast._errors
+
+
 cdef class Model:
     # g(w; x) = link(score(w; x)). Learners work on the score, and the link comes last.
     # A model never changes, so learners may share one.

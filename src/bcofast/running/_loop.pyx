@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, copy_vector, count_points, read_rows, read_vector
 from bcofast._state cimport Stateful
-from bcofast.learners.base cimport IDLE, IN_RUN, Learner, read_loss
+from bcofast.learners.base cimport Learner, read_loss
 
 import numpy as np
 
@@ -73,11 +73,13 @@ cdef class Loop(Stateful):
         self.stride = 1
 
     def __enter__(self):
-        self.learner.acquire(IN_RUN)
+        self.learner.acquire()
+        self.learner.is_running = True
         return self
 
     def __exit__(self, kind, error, traceback):
-        self.learner.status = IDLE
+        self.learner.is_running = False
+        self.learner.release()
         if isinstance(error, Exception):
             error.add_note(f"in round {self.t} of the run")
 

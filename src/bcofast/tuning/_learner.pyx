@@ -12,7 +12,7 @@ from bcofast._arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast._kernels cimport vec
 from bcofast._rng cimport Uniforms
 from bcofast.learners._sentry cimport CHECK_SCALE, PROBE
-from bcofast.learners.base cimport IDLE, IN_CALL, read_loss
+from bcofast.learners.base cimport read_loss
 from bcofast.learners.optimizer cimport POINT, PURPOSE, Optimizer
 from bcofast.tuning._codec cimport Codec
 from bcofast.tuning._grid cimport Grid
@@ -167,13 +167,13 @@ cdef class GridOptimizer(Optimizer):
 
     def recommend_params(self):
         positions = copy_vector(self.start, self.codec.size)
-        self.acquire(IN_CALL)
+        self.acquire()
         try:
             if self.rounds > self.failed:
                 self.guess(self.coordinates)
                 self.settle(<double *>address(positions), False)
         finally:
-            self.status = IDLE
+            self.release()
         return self.codec.named(<double *>address(positions))
 
     def open_params(self):
@@ -183,26 +183,26 @@ cdef class GridOptimizer(Optimizer):
 
     def positions(self, ticket):
         """Those of an open ask."""
-        self.acquire(IN_CALL)
+        self.acquire()
         try:
             return copy_vector(
                 self.tickets.memo(self.tickets.find(ticket)) + self.positions_start, self.codec.size
             )
         finally:
-            self.status = IDLE
+            self.release()
 
     def tell_played(self, ticket, double loss, positions):
         """`positions`, unless None, replace the ask's own."""
         cdef double *memo
         if positions is not None and (positions != self.positions(ticket)).any():
             positions = read_vector(positions, self.codec.size, "positions")
-            self.acquire(IN_CALL)
+            self.acquire()
             try:
                 memo = self.tickets.memo(self.tickets.find(ticket))
                 self.remember(<double *>address(positions), memo)
                 memo[PURPOSE] = PROBE
             finally:
-                self.status = IDLE
+                self.release()
         self.close_ask(&loss, ticket)
 
 

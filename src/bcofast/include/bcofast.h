@@ -1,0 +1,61 @@
+/* Calls a bcofast learner from C or C++. There is nothing to link.
+ *
+ * In Python, `bcofast.Handle(learner).capsule` holds a `bcofast_learner`. The struct is valid for
+ * as long as that capsule, or the handle, is alive.
+ *
+ * Any thread may call it, with or without the GIL. A call takes the GIL only to report an error,
+ * to wait for another thread, to make room for more open asks, or to run a Python projection or
+ * model. So do not hold the GIL while you wait for a thread that makes calls. */
+#ifndef BCOFAST_H
+#define BCOFAST_H
+
+#include <stdint.h>
+
+/* Later versions only add fields at the end of the struct. */
+#define BCOFAST_VERSION 1
+#define BCOFAST_CAPSULE_NAME "bcofast.learner"
+
+/* A call that fails leaves the learner as it was. */
+enum {
+    BCOFAST_OK = 0,
+    BCOFAST_INVALID = -1, /* a bad loss, gradient, context or ticket */
+    BCOFAST_REFUSED = -2, /* the learner is busy in `run`, or too many asks are open */
+    BCOFAST_FAILED = -3   /* anything else, such as an error in a projection */
+};
+
+typedef struct bcofast_learner {
+    int64_t version;
+    int64_t dim;           /* of a recommendation */
+    int64_t action_size;   /* dim, or 1 for a pseudo-1d learner */
+    int64_t context_size;  /* 0 if it takes no context */
+    int64_t gradient_size; /* 0 if it needs no gradient */
+    void *state;           /* the first argument of each function */
+
+    /* Writes what to play. Returns a ticket, from 0 up, or a negative status. */
+    int64_t (*ask)(void *state, const double *context, double *action);
+    /* A NaN loss is a failed measurement. `gradient` may then be NULL, as it may if not needed. */
+    int (*tell)(void *state, int64_t ticket, double loss, const double *gradient);
+    int (*cancel)(void *state, int64_t ticket);
+    int (*recommend)(void *state, double *point);
+    /* The cause of this handle's latest failure, in UTF-8. Its next failure overwrites it. */
+    const char *(*message)(void *state);
+} bcofast_learner;
+
+#ifdef Py_PYTHON_H
+/* Needs the GIL. Returns NULL, with a Python exception set, for any other object. */
+static inline const bcofast_learner *bcofast_from_capsule(PyObject *capsule) {
+    const bcofast_learner *learner;
+    if (!PyCapsule_IsValid(capsule, BCOFAST_CAPSULE_NAME)) {
+        PyErr_SetString(PyExc_TypeError, "expected bcofast.Handle(learner).capsule");
+        return NULL;
+    }
+    learner = (const bcofast_learner *)PyCapsule_GetPointer(capsule, BCOFAST_CAPSULE_NAME);
+    if (learner->version < BCOFAST_VERSION) {
+        PyErr_SetString(PyExc_RuntimeError, "this module was built for a newer bcofast");
+        return NULL;
+    }
+    return learner;
+}
+#endif
+
+#endif
