@@ -90,25 +90,25 @@ def compare(rounds, seed):
     alone, informed = Service(seed), Service(seed)
     latencies, allocations = tuned(loads, best[0], seed)
     return allocations, {
-        "tuned": latencies,
         "left alone": [alone.play(best[0], load) for load in loads],
         "told the load": [informed.play(best[phase], LOADS[phase]) for phase in phases],
+        "tuned": latencies,
     }
 
 
 def plot(allocations, policies, path):
     figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(8, 5.5), layout="constrained")
-    for (name, latencies), colour in zip(policies.items(), ["C0", "C3", "0.4"], strict=True):
-        top.plot(latencies, color=colour, lw=0.9, label=f"{name}: mean {fmean(latencies):.2f} s")
+    for (name, latencies), colour in zip(policies.items(), ["C3", "0.7", "C0"], strict=True):
+        top.plot(latencies, color=colour, lw=0.9, label=f"{name}: mean {fmean(latencies):.3f} s")
     for tier, colour in zip(TIERS, ["C1", "C2", "C4"], strict=True):
         bottom.plot([cores[tier] for cores in allocations], color=colour, lw=0.9, label=tier)
-    top.set(yscale="log", ylabel="mean latency (s)", title="The load shifts at the dotted line")
-    top.set_yticks([0.2, 0.5, 1, 2, 5], ["0.2", "0.5", "1", "2", "5"])
+    top.set(ylabel="mean latency (s)", title="The load shifts at the dotted line")
     bottom.set(xlabel=f"round ({ROUND} s each)", ylabel="cores given by the tuner")
     for axes in (top, bottom):
         axes.axvline(len(allocations) // 3, color="black", ls=":")
         axes.margins(y=0.2)
-        axes.legend(ncols=3, loc="upper right")
+        axes.legend(ncols=3, loc="upper right", fontsize="small", framealpha=1)
+    top.set_ylim(bottom=0)
     figure.savefig(path, dpi=110)
 
 

@@ -60,7 +60,7 @@ def test_a_spec_is_read(tmp_path, encoding, newline):
         ('["lru", "größe"]', '"lru"', "'policy'"),
         ('"fast"', "[1, 2]", "'mode': a bare list"),
         ('"fast"', "2020-01-01", "mode"),
-        ('"fast"', "fast", "not valid TOML.*line 9"),
+        ('"fast"', "fast", "not valid TOML.*line 9.*'mode = fast'"),
         ("mode", "loss", "'loss': that name is kept"),
         (SPEC, "", "needs a \\[parameters\\] table"),
     ],

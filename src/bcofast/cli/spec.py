@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -21,11 +22,15 @@ TYPES: dict[str, tuple[type, list[str], list[str]]] = {
 def read_spec(path: Path, seed: int | None = None) -> bco.Tuner:
     """A new tuner for the spec. A fault raises a ValueError that names the file and the place."""
     try:
-        return _tuner(tomllib.loads(path.read_text(encoding="utf-8-sig")), seed)
+        text = path.read_text(encoding="utf-8-sig")
+        return _tuner(tomllib.loads(text), seed)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
+        # The line's repr shows what an editor hides, such as a non-breaking space.
+        place = re.search(r"at line (\d+)", str(error))
+        line = ": " + repr(text.split("\n")[int(place[1]) - 1][:200]) if place else ""
+        raise ValueError(f"{path} is not valid TOML: {error}{line}") from None
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from None
 
