@@ -174,10 +174,11 @@ def test_failing_at_some_values_does_not_stop_it():
     assert all((row["loss"] == "nan") == (int(row["a"]) % 5 == 0) for row in rows())
 
 
-def test_quick_failures_do_not_outrun_a_slow_success():
+def test_quick_failures_do_not_outrun_a_slow_success(capsys):
     slow = f"until [ $(wc -l < log.csv) -gt {PATIENCE} ]; do sleep 0.01; done; "
     assert tune(f"--rounds 20 --jobs 2 {FILES}", "mkdir first || exit; " + slow + LOSS) == 0
     assert len(rows()) == 20
+    assert "check the recommendation" in capsys.readouterr().err
 
 
 def test_a_run_with_no_acceptable_point_is_no_success(capsys):

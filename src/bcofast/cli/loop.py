@@ -61,7 +61,10 @@ class Loop:
                     goal = rounds
         tuner.save(self.state)
         if tuner.failed == tuner.rounds:
-            raise Stop(f"all {tuner.rounds} rounds failed. The last: {latest or 'not recorded'}")
+            raise Stop(
+                f"all {tuner.rounds} rounds failed. Mend the program, or give the spec start "
+                f"values at which it works.\nThe last failure: {latest or 'not recorded'}"
+            )
         if not acceptable:
             raise Stop(f"none of {tuner.rounds} rounds gave a finite loss")
 
