@@ -1,5 +1,6 @@
 """Writes the saved files that tests/saved/ lacks, each with a record of what it must open as."""
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -28,13 +29,29 @@ FIXTURES = {kind.__name__: on(kind, shapes.build("birkhoff")) for kind in learne
         shapes.build("triangle"), horizon=100, loss_bound=3, lipschitz=1, model="logistic",
         particles=32, rng=0,
     ),
+    "Tuner": lambda: bco.Tuner(
+        {"n": bco.Integer(1, 9), "x": bco.Real(0, 9, step=0.5), "t": bco.Real(1, 9, log=True),
+         "c": bco.Choice(["a", None]), "k": 12},
+        constraints=["n + x <= k"], maximize=True, history=True, rng=0,
+    ),
 }  # fmt: skip
 
 
+def play_tuner(tuner, rounds):
+    for _ in range(rounds):
+        trial = tuner.ask()
+        tuner.tell(trial, trial.params["n"] * trial.params["x"] - trial.params["t"])
+
+
 def write(path, learner):
-    learners.play(learner, 60)
-    learners.tell(learner, learners.ask(learner), loss=float("nan"))
-    waiting = [(learners.ask(learner), learner.ticket) for _ in range(2)]
+    if isinstance(learner, bco.Tuner):
+        play_tuner(learner, 60)
+        learner.tell(learner.ask(), float("nan"))
+        waiting = [dataclasses.astuple(learner.ask()) for _ in range(2)]
+    else:
+        learners.play(learner, 60)
+        learners.tell(learner, learners.ask(learner), loss=float("nan"))
+        waiting = [(learners.ask(learner), learner.ticket) for _ in range(2)]
     record = {
         "kind": type(learner).__name__,
         "rounds": learner.rounds,

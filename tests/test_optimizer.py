@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 import pytest
 import shapes
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from native import noisy_quadratic, quadratic
 
@@ -247,6 +247,7 @@ def test_the_cheaper_forms_learn_and_copy(dim, rounds, share):
     st.sampled_from(["interval", "ball", "simplex", "triangle"]),
     st.lists(st.floats(allow_infinity=False) | st.just(np.inf) | st.floats(0, 1), max_size=60),
 )
+@example("triangle", [np.inf, 0, 0, 2644297481391.0, 1, 24259435292988.0, np.inf])
 def test_no_losses_can_throw_it_out_of_the_set(name, losses):
     domain = shapes.build(name)
     learner, goal = bco.Optimizer(domain, rng=0), domain.sample(1, rng=0)[0]

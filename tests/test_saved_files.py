@@ -279,6 +279,13 @@ def load_and_play(path, content):
     except ValueError as error:
         assert str(path) in str(error)  # noqa: PT017
         return False
+    if isinstance(learner, bco.Tuner):
+        with suppress(ValueError, ArithmeticError):
+            for trial in learner.open_trials:
+                learner.tell(trial, 1)
+            fixtures.play_tuner(learner, 60)
+            assert learner.history
+        return True
     for turn, context in enumerate(learners.CONTEXTS[:60, : learner.context_size]):
         with suppress(ValueError, ArithmeticError):
             if turn < 2:  # the asks that were open

@@ -223,6 +223,12 @@ def test_files_of_every_version_open_whole(path):
     assert type(learner).__name__ == record["kind"]
     assert (learner.rounds, learner.failed) == (record["rounds"], record["failed"])
     assert learner.open_asks == len(record["open_asks"])
+    if isinstance(learner, bco.Tuner):
+        assert learner.recommend() == pytest.approx(record["recommendation"], rel=1e-14)
+        assert learner.open_trials == [bco.Trial(*trial) for trial in record["open_asks"]]
+        fixtures.play_tuner(learner, 30)
+        assert len(learner.history) == record["rounds"] + 30
+        return
     assert learner.recommend().tolist() == record["recommendation"]
     go_on(learner, record["open_asks"])
     assert (learner.rounds, learner.open_asks) == (record["rounds"] + 32, 0)

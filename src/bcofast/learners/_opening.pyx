@@ -141,7 +141,7 @@ cdef class Opening(Stateful):
             if not self.guess_scales(scales) and not scales.slope:
                 self.count = min(self.count, NEIGHBOURS)  # more of the same tells nothing
                 return False
-        scales.noise = max(scales.noise, self.model.coarseness)
+        scales.noise = max(scales.noise, least_noise(self.model, scales[0]))
         for i in range(self.count):
             vec.combine(self.offset, 1, self.points + i * d, -1, center, d)
             self.rises[i] = self.model.rise(self.offset)

@@ -87,7 +87,8 @@ cdef class Optimizer(PointLearner):
             nearest = domain.project(x0)
             if not domain.contains(x0):
                 raise ValueError(f"x0 is outside the set, whose nearest point is {nearest}")
-            start = x0 if domain.contains(x0, tol=0) else nearest
+            # The settings keep the projection, as its last bits depend on the set's warm start.
+            start = x0 = x0 if domain.contains(x0, tol=0) else nearest
         self.build(dict(domain=domain, x0=x0), self.set_up(domain, start, domain.affine_dim, rng))
 
     cdef Py_ssize_t set_up(self, object domain, object start, Py_ssize_t curved,
