@@ -6,7 +6,7 @@ import bcofast as bco
 
 KINDS = [
     kind
-    for kind in map(vars(bco).get, bco.__all__)
+    for kind in (getattr(bco, name) for name in bco.__all__)
     if isinstance(kind, type) and issubclass(kind, bco.Learner) and "Learner" not in kind.__name__
 ]
 ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1}

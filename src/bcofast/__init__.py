@@ -1,7 +1,9 @@
 """Bandit convex optimisation: choose a point in a convex set from one noisy loss per round."""
 
+import importlib as _importlib
+import typing as _typing
+
 from bcofast import theory
-from bcofast.embedding import Handle, get_include
 from bcofast.learners import BGD, OGD, Learner, Optimizer
 from bcofast.pseudo1d import (
     ContextualOptimizer,
@@ -17,9 +19,36 @@ from bcofast.pseudo1d import (
     Pseudo1dOGD,
 )
 from bcofast.running import Result, Trace, minimize, run
-from bcofast.saving import load
 from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simplex
-from bcofast.tuning import Choice, Integer, Real, Trial, Tuner
+
+# These names, and the remaining subpackages, are imported on first use.
+_HOMES = {
+    **dict.fromkeys(["Handle", "get_include"], "embedding"),
+    **dict.fromkeys(["Choice", "Integer", "Real", "Trial", "Tuner"], "tuning"),
+    "load": "saving",
+}
+
+if _typing.TYPE_CHECKING:
+    from bcofast import cli as cli
+    from bcofast.embedding import Handle, get_include
+    from bcofast.saving import load
+    from bcofast.tuning import Choice, Integer, Real, Trial, Tuner
+else:  # a type checker that saw __getattr__ would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            globals()[name] = getattr(__getattr__(_HOMES[name]), name)
+            return globals()[name]
+        if name in _HOMES.values() or name in __dir__():
+            return _importlib.import_module(f"bcofast.{name}")
+        raise AttributeError(f"module 'bcofast' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        from pkgutil import iter_modules
+
+        modules = [module.name for module in iter_modules(__path__) if module.name[0] != "_"]
+        return sorted({*globals(), *_HOMES, *modules})
+
 
 __version__ = "0.1.0"
 

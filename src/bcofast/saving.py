@@ -9,10 +9,11 @@ import numpy as np
 
 from bcofast._archive import read
 from bcofast._files import FilePath
-from bcofast._saveable import Given, Saveable, from_tree
+from bcofast._saveable import Given, from_tree
 from bcofast.learners import Learner
 from bcofast.pseudo1d import Model
 from bcofast.sets import ConvexSet
+from bcofast.tuning import Tuner
 
 #: What code raises when a tree has the wrong structure.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError)
@@ -43,7 +44,7 @@ def load(path: FilePath, *, domain: ConvexSet | None = None, model: Model | None
     name, given = os.fsdecode(path), Given(domain=domain, model=model)
     try:
         with np.errstate(all="ignore"):
-            loaded: Any = from_tree(read(name), given, Learner, Saveable)
+            loaded: Any = from_tree(read(name), given, Learner, Tuner)
     except ValueError as error:
         raise ValueError(f"cannot load {name}: {error}") from error
     except MALFORMED as error:
