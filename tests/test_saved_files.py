@@ -15,6 +15,7 @@ import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import fixtures
 import learners
@@ -24,7 +25,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bcofast as bco
-from bcofast import _archive
+from bcofast import _archive, _files
 
 SAVED = {path.stem: path.read_bytes() for path in sorted(fixtures.CURRENT.glob("*.bco"))}
 
@@ -68,7 +69,9 @@ def test_a_draft_that_was_left_is_removed(learner, tmp_path):
     assert os.listdir(tmp_path) == ["state"]
 
 
-def test_a_failed_write_keeps_the_old_file(learner, tmp_path):
+@pytest.mark.parametrize("platform", [sys.platform, "win32"])
+def test_a_failed_write_keeps_the_old_file(learner, tmp_path, monkeypatch, platform):
+    monkeypatch.setattr(_files, "sys", SimpleNamespace(platform=platform))
     learner.save(tmp_path / "state")
     learners.play(learner, 1)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -6,6 +6,7 @@ import errno
 import itertools
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -45,6 +46,28 @@ def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
         raise OSError(code, "Not a regular file")
     if old and not os.access(target, os.W_OK):  # a rename would not ask
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    if sys.platform == "win32":
+        _write_unlocked(target, chunks)
+    else:
+        _write_locked(target, chunks, old)
+
+
+def _write_unlocked(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
+    """Windows cannot rename an open file, so no lock can mark a draft. Each has a new name."""
+    draft = _draft_path(target, os.urandom(8).hex())
+    try:
+        with draft.open("xb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_locked(
+    target: Path, chunks: Iterable[bytes | memoryview], old: os.stat_result | None
+) -> None:
     draft, descriptor = _new_draft(target, 0o600 if old else 0o666)
     try:
         with open(descriptor, "wb", closefd=False) as file:
@@ -60,6 +83,10 @@ def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
         _discard(draft, descriptor)
 
 
+def _draft_path(target: Path, mark: object) -> Path:
+    return target.with_name(f".{target.name[:NAME_CHARACTERS]}.{mark}.tmp")
+
+
 def _new_draft(target: Path, mode: int) -> tuple[Path, int]:
     """A new, locked file beside the target.
 
@@ -68,7 +95,7 @@ def _new_draft(target: Path, mode: int) -> tuple[Path, int]:
     """
     slots = itertools.count()
     while True:
-        draft = target.with_name(f".{target.name[:NAME_CHARACTERS]}.{next(slots)}.tmp")
+        draft = _draft_path(target, next(slots))
         with suppress(OSError):
             _discard(draft, os.open(draft, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK))
         with suppress(FileExistsError):

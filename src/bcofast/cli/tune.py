@@ -7,14 +7,11 @@ import contextlib
 import json
 import math
 import re
+import sys
 from pathlib import Path
 
 import bcofast as bco
-from bcofast.cli import state
 from bcofast.cli.common import Commands, Stop, at_least, say
-from bcofast.cli.log import Log
-from bcofast.cli.loop import Loop
-from bcofast.cli.programs import Interrupted, Programs
 from bcofast.cli.spec import read_spec
 from bcofast.cli.template import Template
 
@@ -47,6 +44,17 @@ def seconds(text: str) -> float:
 
 
 def tune(options: argparse.Namespace) -> None:
+    if sys.platform == "win32":
+        raise ValueError(
+            "tune needs POSIX process groups and file locks; "
+            "on Windows, run it in WSL, or use bcofast.Tuner from Python"
+        )
+    # Windows cannot import these, and must still have the other subcommands.
+    from bcofast.cli import state
+    from bcofast.cli.log import Log
+    from bcofast.cli.loop import Loop
+    from bcofast.cli.programs import Interrupted, Programs
+
     if not options.program:
         raise ValueError("name the program after --, as in: spec.toml -- ./simulate {threads}")
     tuner = read_spec(options.spec, options.seed)
