@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 COMPILED := $(shell find csrc -type f) $(shell find src -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: build demo test lint bench regret clean
+.PHONY: build demo test lint sanitize wheel bench regret clean
 .PRECIOUS: $(VENV)/%.group
 
 build: $(VENV)/built
@@ -20,6 +20,16 @@ lint: $(VENV)/lint.group $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter src/%,$(COMPILED))
 	$(BIN)/mypy
 
+sanitize: $(VENV)/installed $(VENV)/test.group
+	.ci/sanitize $(BIN)/python $(ARGS)
+
+# The wheel is built from the sdist. Python's own link command may name a folder of this machine.
+wheel: $(VENV)/wheel.group
+	rm -rf dist build/wheel
+	LDSHARED="$(CC) -shared -s" $(BIN)/python -m build -q --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+
 bench: build $(VENV)/bench.group
 	$(BIN)/pytest -q bench --benchmark-quiet $(ARGS)
 
@@ -27,7 +37,7 @@ regret: build $(VENV)/bench.group
 	$(BIN)/python bench/regret.py --plot docs/regret.png
 
 clean:
-	rm -rf build $(VENV)/built
+	rm -rf build dist $(VENV)/built
 	find src -name '*.so' -delete
 
 $(VENV)/created:

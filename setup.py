@@ -1,6 +1,7 @@
 """Compiles every .pyx under src/. The metadata is in pyproject.toml."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy
@@ -16,6 +17,9 @@ FLAGS = [
     "-fno-trapping-math",
     "-fopenmp-simd",
 ]
+LINK_FLAGS = []
+BUILD = "build"
+BUILD_OPTIONS = {"parallel": os.cpu_count()}
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -24,6 +28,19 @@ DIRECTIVES = {
     "auto_pickle": False,
     "embedsignature": True,
 }
+
+if sys.platform == "win32":
+    # MSVC has no vector extensions. MinGW's GCC cannot align the stack for AVX (GCC bug 54412).
+    BUILD_OPTIONS["compiler"] = "mingw32"
+    FLAGS += ["-DMS_WIN64", "-fwrapv", "-Wa,-muse-unaligned-vector-move"]
+    LINK_FLAGS += ["-static"]
+
+if os.environ.get("BCOFAST_SANITIZE"):
+    SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+    BUILD = "build/sanitize"
+    FLAGS += ["-O1", "-g1", "-fno-omit-frame-pointer", *SANITIZERS]
+    LINK_FLAGS += SANITIZERS
+    DIRECTIVES["boundscheck"] = True
 
 
 def files(folder, pattern):
@@ -41,15 +58,16 @@ def extension(source):
         include_dirs=["csrc", "src/bcofast/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS,
+        extra_link_args=LINK_FLAGS,
     )
 
 
 setup(
     ext_modules=cythonize(
         [extension(source) for source in files("src", "*.pyx")],
-        build_dir="build/cython",
+        build_dir=f"{BUILD}/cython",
         include_path=["src"],
         compiler_directives=DIRECTIVES,
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build": {"build_base": BUILD}, "build_ext": BUILD_OPTIONS},
 )

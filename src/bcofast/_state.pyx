@@ -6,8 +6,17 @@ from contextvars import ContextVar
 
 import numpy as np
 
-cdef enum:
-    CACHE_LINE = 64
+# A cache line, except where the padding would hide an overrun from AddressSanitizer.
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #define BCO_ALIGNMENT 1
+    #else
+    #define BCO_ALIGNMENT 64
+    #endif
+    """
+    enum:
+        BCO_ALIGNMENT
 
 # No count gets this far, and one that starts here cannot overflow.
 cdef int64_t LARGEST_COUNT = 2**62
@@ -47,10 +56,10 @@ cdef class Stateful:
         dtype = np.dtype(dtype)
         if name is not None and is_rebuilding() and n * dtype.itemsize > largest_kept.get():
             raise ValueError(f"the settings call for a larger {name!r} than was saved")
-        block = np.zeros(n * dtype.itemsize + CACHE_LINE, np.uint8)
+        block = np.zeros(n * dtype.itemsize + BCO_ALIGNMENT - 1, np.uint8)
         self.owned.append(block)
         cdef char *start = <char *>address(block)
-        start += -<size_t>start % <size_t>CACHE_LINE
+        start += -<size_t>start % <size_t>BCO_ALIGNMENT
         if name is not None:
             self.kept[name] = view(start, n, dtype)
         return start
