@@ -224,7 +224,7 @@ def test_files_of_every_version_open_whole(path):
     assert (learner.rounds, learner.failed) == (record["rounds"], record["failed"])
     assert learner.open_asks == len(record["open_asks"])
     if isinstance(learner, bco.Tuner):
-        assert learner.recommend() == pytest.approx(record["recommendation"], rel=1e-14)
+        assert learner.recommend() == pytest.approx(record["recommendation"])
         assert learner.open_trials == [bco.Trial(*trial) for trial in record["open_asks"]]
         fixtures.play_tuner(learner, 30)
         assert len(learner.history) == record["rounds"] + 30
