@@ -1,0 +1,145 @@
+"""`OptunaSampler`: keeps a `Search` in step with each study."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.study import Study, StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from bcofast._checks import generator
+from bcofast.integrations._losses import Losses
+from bcofast.integrations._search import Search
+
+if TYPE_CHECKING:
+    from bcofast._checks import Seed
+
+#: For each new trial, this many unfinished ones are looked up again.
+LOOKS = 3
+
+
+class OptunaSampler(BaseSampler):
+    """`Tuner` as an Optuna sampler, for one noisy objective.
+
+    It starts from the study's first trial, so enqueue today's settings. It learns from every
+    finished trial in the study, whoever ran it. A failed trial teaches it nothing. A pruned one
+    counts as the value that its last report points to, or without a report as unacceptable.
+
+    Parameters
+    ----------
+    rng : seed or Generator, optional
+    """
+
+    def __init__(self, rng: Seed = None) -> None:
+        self.__setstate__({"_random": generator(rng), "_latest": None})
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:  # and a copy, since other threads' trials may go on
+            kept = vars(self).keys() - {"_lock", "_followers"}
+            return copy.deepcopy({key: vars(self)[key] for key in kept})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._random: np.random.Generator
+        self._latest: Follower | None
+        vars(self).update(state)
+        self._followers: weakref.WeakKeyDictionary[Study, Follower] = weakref.WeakKeyDictionary()
+        self._lock = threading.Lock()
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        """Empty: a trial's joint draw is handed out by `sample_independent`, as names come up."""
+        if len(study.directions) > 1:
+            raise ValueError("OptunaSampler tunes one objective; combine the study's into one")
+        return {}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        """Empty, like the relative search space."""
+        return {}
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        """One parameter of the trial's joint draw."""
+        with self._lock:
+            search = self._follower(study, trial).search
+            return search.suggest(trial.number, param_name, param_distribution)
+
+    def after_trial(
+        self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        """Learn from a trial that is about to be stored as finished."""
+        if len(study.directions) == 1:
+            with self._lock:
+                self._follower(study, trial).finish(trial, state, values)
+
+    def _follower(self, study: Study, trial: FrozenTrial) -> Follower:
+        study = getattr(study, "_study", study)  # Hyperband hands over a new view each time
+        follower = self._followers.get(study)
+        if follower is None:
+            follower = self._latest
+            if follower is None or not follower.fits(study):
+                follower = Follower(study, self._random)
+        self._followers[study] = self._latest = follower
+        follower.catch_up(study, trial)
+        return follower
+
+
+class Follower:
+    """Tells a search each of a study's trials once, at a fixed cost for each."""
+
+    def __init__(self, study: Study, random: np.random.Generator) -> None:
+        self.search, self.name = Search(random), study.study_name
+        self.losses = Losses(maximize=study.direction == StudyDirection.MAXIMIZE)
+        self.count = 0  # of the trials met so far
+        self.newest_began: object = None
+        self.unfinished: OrderedDict[int, None] = OrderedDict()
+
+    def fits(self, study: Study) -> bool:
+        """Whether this is the same study, loaded again. A name alone may have been reused."""
+        try:
+            began = _stored_trial(study, self.count - 1).datetime_start if self.count else None
+        except KeyError:
+            return False
+        return (study.study_name, began) == (self.name, self.newest_began)
+
+    def catch_up(self, study: Study, trial: FrozenTrial) -> None:
+        """Meet the trials up to this one: added, enqueued, or run by another process."""
+        if trial.number < self.count:
+            return
+        looks = min(len(self.unfinished), LOOKS * (trial.number + 1 - self.count))
+        numbers = [self.unfinished.popitem(last=False)[0] for _ in range(looks)]
+        numbers += range(self.count, trial.number)
+        self.unfinished.update(dict.fromkeys([*numbers, trial.number]))
+        self.count, self.newest_began = trial.number + 1, trial.datetime_start
+        for number in numbers:
+            other = _stored_trial(study, number)
+            if other.state.is_finished():
+                self.finish(other, other.state, other.values)
+
+    def finish(self, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+        if trial.number in self.unfinished:
+            del self.unfinished[trial.number]
+            self.search.learn(trial, self.losses.read(trial, state, values))
+
+
+def _stored_trial(study: Study, number: int) -> FrozenTrial:
+    """The study's public methods would copy the whole list of trials."""
+    storage = study._storage
+    return storage.get_trial(
+        storage.get_trial_id_from_study_id_trial_number(study._study_id, number)
+    )

@@ -1,0 +1,120 @@
+"""A `Tuner` for a search space that shows itself one parameter at a time."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial
+
+from bcofast.integrations._axes import Axis, first_value
+from bcofast.tuning import Trial, Tuner
+
+#: A range that changes more often than this is taken to move, which bounds the rebuilds.
+MOST_CHANGES = 3
+
+
+@dataclass
+class Sighting:
+    """A parameter's latest distribution, and the trial that had it."""
+
+    distribution: BaseDistribution
+    number: int
+    changes: int = 0
+
+
+class Search:
+    """Tunes every parameter seen so far. A new one, or a new range, needs a new tuner.
+
+    That is built at the next ask, and is told the past trials. Trials are named by their numbers.
+    """
+
+    def __init__(self, random: np.random.Generator) -> None:
+        self.random = random
+        self.seen: dict[str, Sighting] = {}
+        self.axes: dict[str, Axis] = {}
+        self.past: list[tuple[dict[str, Any], dict[str, BaseDistribution], float]] = []
+        self.tuner: Tuner | None = None
+        self.start: dict[str, float] = {}
+        # Each running trial's ask, with the tuner and the axes of that time.
+        self.asks: dict[int, tuple[Trial, Tuner | None, dict[str, Axis]]] = {}
+
+    def suggest(self, number: int, name: str, distribution: BaseDistribution) -> Any:
+        if number not in self.asks:
+            if self.tuner is None and self.axes:
+                self._rebuild()
+            trial = Trial({}, 0) if self.tuner is None else self.tuner.ask()
+            self.asks[number] = trial, self.tuner, dict(self.axes)
+        self._see(number, name, distribution)
+        trial, _, axes = self.asks[number]
+        if name in axes:
+            return axes[name].value(trial.params[name], distribution)
+        return first_value(distribution)
+
+    def learn(self, trial: FrozenTrial, loss: float) -> None:
+        asked, tuner, _ = self.asks.pop(trial.number, (None, None, None))
+        for name, distribution in trial.distributions.items():
+            self._see(trial.number, name, distribution)
+        if not trial.params and asked is None:
+            return
+        self.past.append((dict(trial.params), dict(trial.distributions), loss))
+        if self.tuner is not None:
+            played = self._settings(trial.params, trial.distributions)
+            self._tell(self.tuner, asked if tuner is self.tuner else None, played, loss)
+
+    def _see(self, number: int, name: str, distribution: BaseDistribution) -> None:
+        last = self.seen.get(name)
+        if distribution.single() or (
+            last and (number < last.number or last.changes > MOST_CHANGES)
+        ):
+            return
+        if last and distribution == last.distribution:
+            last.number = number
+            return
+        changes = last.changes + 1 if last else 0
+        self.axes[name] = Axis(distribution, moves=changes > MOST_CHANGES)
+        self.seen[name], self.tuner = Sighting(distribution, number, changes), None
+
+    def _settings(
+        self, params: dict[str, Any], distributions: dict[str, BaseDistribution]
+    ) -> dict[str, Any] | None:
+        """None for a trial outside the present space."""
+        settings = {
+            name: self.axes[name].setting(value, distributions[name])
+            for name, value in params.items()
+            if name in self.axes
+        }
+        return None if None in settings.values() else settings
+
+    def _rebuild(self) -> None:
+        past = [(self._settings(*trial), loss) for *trial, loss in self.past]
+        parameters = {name: copy.copy(axis.parameter) for name, axis in self.axes.items()}
+        starts: dict[str, Any] = {}
+        for played, loss in reversed(past):
+            if played and loss < math.inf:
+                starts |= played
+        for name, setting in starts.items():
+            parameters[name].start = setting
+        tuner = Tuner(parameters, rng=self.random)
+        self.start = tuner.recommend()
+        for played, loss in past:
+            self._tell(tuner, None, played, loss)
+        if self.asks and not tuner.rounds:
+            tuner.cancel(tuner.ask())  # a running trial has the start already
+        self.tuner = tuner
+
+    def _tell(
+        self, tuner: Tuner, asked: Trial | None, played: dict[str, Any] | None, loss: float
+    ) -> None:
+        if played is None:
+            if asked is not None:
+                tuner.cancel(asked)
+        elif asked is not None:
+            tuner.tell(asked, loss, played=played)
+        else:
+            # A trial from before a parameter existed must not suggest that it has no effect.
+            tuner.tell(tuner.ask(), loss, played=self.start | played)
