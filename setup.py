@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 # Without contraction every instruction set rounds alike. The rest lets plain loops vectorise.
 FLAGS = [
@@ -62,12 +63,23 @@ def extension(source):
     )
 
 
+class BuildExt(build_ext):
+    """Runs Cython only for a build, so metadata and an sdist are quick and hold no generated C."""
+
+    def run(self):
+        translated = cythonize(
+            self.extensions,
+            build_dir=f"{BUILD}/cython",
+            include_path=["src"],
+            compiler_directives=DIRECTIVES,
+        )
+        for module, in_c in zip(self.extensions, translated, strict=True):
+            module.sources, module.depends = in_c.sources, in_c.depends
+        super().run()
+
+
 setup(
-    ext_modules=cythonize(
-        [extension(source) for source in files("src", "*.pyx")],
-        build_dir=f"{BUILD}/cython",
-        include_path=["src"],
-        compiler_directives=DIRECTIVES,
-    ),
+    ext_modules=[extension(source) for source in files("src", "*.pyx")],
+    cmdclass={"build_ext": BuildExt},
     options={"build": {"build_base": BUILD}, "build_ext": BUILD_OPTIONS},
 )
