@@ -33,7 +33,7 @@ DIRECTIVES = {
 if sys.platform == "win32":
     # MSVC has no vector extensions. MinGW's GCC cannot align the stack for AVX (GCC bug 54412).
     BUILD_OPTIONS["compiler"] = "mingw32"
-    FLAGS += ["-DMS_WIN64", "-fwrapv", "-Wa,-muse-unaligned-vector-move"]
+    FLAGS += ["-DMS_WIN64=", "-fwrapv", "-Wa,-muse-unaligned-vector-move"]
     LINK_FLAGS += ["-static"]
 
 if os.environ.get("BCOFAST_SANITIZE"):
