@@ -93,7 +93,7 @@ cdef class Stateful:
 
     cdef double *hold(self, object values) except NULL:
         """Constant data, shared with the caller where its layout allows."""
-        array = np.require(values, np.float64, "CA")
+        array = np.require(values, np.float64, ["C", "A"])
         self.owned.append(array)
         return <double *>address(array)
 
