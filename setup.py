@@ -40,6 +40,7 @@ if os.environ.get("BCOFAST_SANITIZE"):
     SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
     BUILD = "build/sanitize"
     FLAGS += ["-O1", "-g1", "-fno-omit-frame-pointer", *SANITIZERS]
+    FLAGS += ["-fno-sanitize-address-use-after-scope"]  # it keeps every vector out of registers
     LINK_FLAGS += SANITIZERS
     DIRECTIVES["boundscheck"] = True
 

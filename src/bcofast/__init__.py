@@ -30,6 +30,7 @@ _HOMES = {
 
 if _typing.TYPE_CHECKING:
     from bcofast import cli as cli
+    from bcofast import integrations as integrations
     from bcofast.embedding import Handle, get_include
     from bcofast.saving import load
     from bcofast.tuning import Choice, Integer, Real, Trial, Tuner
