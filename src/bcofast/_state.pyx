@@ -98,7 +98,7 @@ cdef class Stateful:
         return <double *>address(array)
 
     cdef int64_t *hold_ints(self, object values) except NULL:
-        array = np.require(values, np.int64, "CA")
+        array = np.require(values, np.int64, ["C", "A"])
         self.owned.append(array)
         return <int64_t *>address(array)
 
