@@ -1,5 +1,6 @@
 """A round through the C struct, learners on separate threads, and the import."""
 
+import compileall
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +63,9 @@ def test_threads(race, simulators, way):
 
 
 def test_import(race):
+    # NumPy has the bytecode that pip wrote. A checkout may have none.
+    assert compileall.compile_dir(bco.__path__[0], quiet=1)
+
     def importer(name):
         return lambda: subprocess.run([sys.executable, "-c", f"import {name}"], check=True)
 
