@@ -95,6 +95,27 @@ def test_a_value_that_always_fails_is_seldom_tried(bad):
     assert Counter(params["c"] for params in seen)["broken"] < 35
 
 
+def test_a_region_that_always_fails_is_left():
+    failed = []
+    for seed in range(10):
+        tuner = Tuner({"x": Integer(0, 100, start=30), "y": Real(0, 100)}, rng=seed)
+
+        def loss(x, y):
+            return math.nan if x > 60 else (x - 80) ** 2 + (y - 20) ** 2
+
+        assert 50 < tune(tuner, loss, 200, 5, seed)[-1]["x"] <= 61
+        failed.append(tuner.failed)
+    assert max(failed) < 50
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outage_or_random_failures_are_not_blamed_on_the_values(seed):
+    tuner, random = Tuner({"x": Real(0, 1), "y": Real(0, 1)}, rng=seed), np.random.default_rng(seed)
+    flaky = tune(tuner, lambda x, y: math.nan if random.random() < 0.4 else (x - 0.2) ** 2 + y)
+    assert list(flaky[-1].values()) == pytest.approx([0.2, 0], abs=0.01)
+    assert tune(tuner, lambda x, y: math.nan, 100)[-1] == pytest.approx(flaky[-1], abs=1e-3)
+
+
 def test_maximize_mirrors_minimize():
     def loss(x, n):
         return math.inf if x > 0.9 else (x - 0.3) ** 2 + abs(n - 2)

@@ -4,14 +4,14 @@ The model is linear in the choices' coordinates, since nothing lies between two 
 """
 
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, isnan, log
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast._kernels cimport vec
 from bcofast._rng cimport Uniforms
-from bcofast.learners._sentry cimport CHECK_SCALE, PROBE
+from bcofast.learners._sentry cimport CHECK_ANCHOR, CHECK_SCALE, PROBE
 from bcofast.learners.base cimport read_loss
 from bcofast.learners.optimizer cimport POINT, PURPOSE, Optimizer
 from bcofast.tuning._codec cimport Codec
@@ -27,6 +27,10 @@ cdef double BOLDNESS = 0.3
 
 cdef enum:
     MOVES_TRIED = 4  # in one round, to find one that is possible
+    # After each few failures in a row, a good point is tried again. If it works every time, it is
+    # the values that fail, and not the system.
+    FAILURES_PER_CHECK = 3
+    CHECKS = 3
 
 
 @cython.final
@@ -39,6 +43,7 @@ cdef class GridOptimizer(Optimizer):
     cdef Uniforms uniforms
     cdef Py_ssize_t positions_start, position_bytes
     cdef bint has_reals
+    cdef int64_t failures, passed_checks
     cdef double *start
     cdef double *answered  # the latest positions that gave a finite loss
     cdef double *coordinates
@@ -55,6 +60,8 @@ cdef class GridOptimizer(Optimizer):
         self.has_reals = (is_free & ~space.program.discrete).any()
         self.keep_part("uniforms", self.uniforms)
         self.keep_part("visits", self.visits)
+        self.keep_int("failures", &self.failures, 0)
+        self.keep_int("passed_checks", &self.passed_checks, 0)
         self.codec.params(start)  # which checks it
         self.start, self.position_bytes = self.constant(start), len(start) * sizeof(double)
         self.answered = self.keep_doubles("answered", len(start))
@@ -98,7 +105,24 @@ cdef class GridOptimizer(Optimizer):
         if feedback[0] < INFINITY:
             self.visits.note_answer(memo + self.positions_start)
             memcpy(self.answered, memo + self.positions_start, self.position_bytes)
+            if memo[PURPOSE] == CHECK_ANCHOR:
+                self.passed_checks += self.failures >= FAILURES_PER_CHECK
+            elif self.passed_checks < CHECKS:
+                self.passed_checks = 0
+            self.failures = 0
         return 0
+
+    cdef int note_failure(self, const double *memo) except -1:
+        """The model never hears of a region that always fails, so it could stay there for ever."""
+        cdef double refusal = INFINITY
+        if memo[PURPOSE] == CHECK_ANCHOR:
+            self.failures = self.passed_checks = 0
+        elif self.passed_checks >= CHECKS:
+            self.learn(&refusal, memo)
+        else:
+            self.failures += 1
+            if self.failures % FAILURES_PER_CHECK == 0 and self.age and self.sentry.wanted == PROBE:
+                self.sentry.wanted = CHECK_ANCHOR
 
     cdef int settle(self, double *positions, bint at_random) except -1 nogil:
         """The allowed positions nearest to `coordinates`. Choices may be drawn instead."""
@@ -193,17 +217,20 @@ cdef class GridOptimizer(Optimizer):
 
     def tell_played(self, ticket, double loss, positions):
         """`positions`, unless None, replace the ask's own."""
-        cdef double *memo
-        if positions is not None and (positions != self.positions(ticket)).any():
-            positions = read_vector(positions, self.codec.size, "positions")
-            self.acquire()
-            try:
-                memo = self.tickets.memo(self.tickets.find(ticket))
-                self.remember(<double *>address(positions), memo)
-                memo[PURPOSE] = PROBE
-            finally:
-                self.release()
-        self.close_ask(&loss, ticket)
+        cdef Py_ssize_t entry
+        cdef bint differs = positions is not None and (positions != self.positions(ticket)).any()
+        self.acquire()
+        try:
+            entry = self.tickets.find(ticket)
+            if differs:
+                positions = read_vector(positions, self.codec.size, "positions")
+                self.remember(<double *>address(positions), self.tickets.memo(entry))
+                self.tickets.memo(entry)[PURPOSE] = PROBE
+            if isnan(loss):
+                self.note_failure(self.tickets.memo(entry))
+            self.redeem(entry, &loss)
+        finally:
+            self.release()
 
 
 def checked_loss(loss):
