@@ -1,6 +1,9 @@
 """Finds every public learner, and drives any of them the same way."""
 
+import inspect
+
 import numpy as np
+import pytest
 
 import bcofast as bco
 
@@ -9,20 +12,20 @@ KINDS = [
     for kind in (getattr(bco, name) for name in bco.__all__)
     if isinstance(kind, type) and issubclass(kind, bco.Learner) and "Learner" not in kind.__name__
 ]
-ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1}
+ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1, "smoothness": 20}
 CONTEXTS = np.random.default_rng(0).uniform(-0.2, 0.2, (1000, 20))
 
 
 def build(kind, domain, rng=0):
-    # The compiled constructors have no signature to inspect, but their docs name the parameters.
-    wanted = {name: value for name, value in ARGUMENTS.items() if f"{name} : " in kind.__doc__}
-    if "particles : " in kind.__doc__ and isinstance(domain, bco.CustomSet):
+    takes = inspect.signature(kind).parameters
+    wanted = {name: value for name, value in ARGUMENTS.items() if name in takes}
+    if "loss_bound" not in takes and "lipschitz" in takes:
+        wanted["lipschitz"] = 9  # such a learner checks it
+    if "smoothness" in takes and isinstance(domain, bco.CustomSet):
+        pytest.skip("a custom set has no barrier")
+    if "particles" in takes and isinstance(domain, bco.CustomSet):
         wanted["particles"] = 32  # each takes a long walk through a Python projection
     return kind(domain, rng=rng, **wanted)
-
-
-def wants_gradient(learner):
-    return "gradient" in learner.tell.__doc__
 
 
 def ask(learner):
@@ -40,7 +43,7 @@ def gradient_at(x):
 
 
 def tell(learner, x, loss=None, **options):
-    if wants_gradient(learner):
+    if learner.needs_gradient:
         options["gradient"] = gradient_at(x)
     learner.tell(loss_at(x) if loss is None else loss, **options)
 
@@ -55,7 +58,7 @@ def play(learner, rounds):
 
 def run(learner, rounds, loss=loss_at, **options):
     def feedback(t, x):
-        return (loss(x), gradient_at(x)) if wants_gradient(learner) else loss(x)
+        return (loss(x), gradient_at(x)) if learner.needs_gradient else loss(x)
 
     if learner.context_size:
         options["contexts"] = CONTEXTS[learner.rounds :, : learner.context_size]

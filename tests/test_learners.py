@@ -34,7 +34,9 @@ def assert_same_future(first, second):
 @pytest.mark.parametrize("name", shapes.SETS)
 def test_run_plays_what_ask_and_tell_play(kind, name):
     by_hand, in_loop = (learners.build(kind, shapes.build(name)) for _ in range(2))
-    np.testing.assert_array_equal(learners.run(in_loop, 150).trace.x, play(by_hand, 150))
+    asks = in_loop.asks_per_round
+    expected = play(by_hand, 150)[asks - 1 :: asks]
+    np.testing.assert_array_equal(learners.run(in_loop, 150 // asks).trace.x, expected)
     assert in_loop.rounds == by_hand.rounds == 150
     assert shapes.outside(name, in_loop.recommend()) < 1e-11
 
@@ -133,7 +135,7 @@ def test_a_running_learner_cannot_be_changed(learner):
         return learners.loss_at(x)
 
     learners.run(learner, 3, meddle)
-    play(twin, 3)
+    play(twin, 3 * twin.asks_per_round)
     assert_same_future(learner, twin)
 
 

@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from bcofast import theory
-from bcofast.learners import BGD, OGD, Learner, Optimizer
+from bcofast.learners import BGD, OGD, BarrierBGD, Learner, Optimizer, TwoPointBGD
 from bcofast.pseudo1d import (
     ContextualOptimizer,
     CustomModel,
@@ -30,6 +30,7 @@ _HOMES = {
 
 if _typing.TYPE_CHECKING:
     from bcofast import cli as cli
+    from bcofast import experiments as experiments
     from bcofast import integrations as integrations
     from bcofast.embedding import Handle, get_include
     from bcofast.saving import load
@@ -57,6 +58,7 @@ __all__ = [
     "BGD",
     "OGD",
     "Ball",
+    "BarrierBGD",
     "Box",
     "Chart",
     "Choice",
@@ -84,6 +86,7 @@ __all__ = [
     "Trace",
     "Trial",
     "Tuner",
+    "TwoPointBGD",
     "get_include",
     "load",
     "minimize",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import numbers
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -100,3 +101,13 @@ def generator(rng: Seed) -> np.random.Generator:
         return np.random.default_rng(rng)  # type: ignore[arg-type]
     except (TypeError, ValueError) as error:
         raise type(error)(f"rng must be a seed, a Generator or None: {error}") from None
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a library that only one of bcofast's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        library = module.partition(".")[0]
+        message = f"this needs {library}: pip install {library}, or the extra bcofast[{extra}]"
+        raise ModuleNotFoundError(message, name=error.name) from error

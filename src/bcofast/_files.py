@@ -128,3 +128,8 @@ def _discard(draft: Path, descriptor: int) -> None:
             draft.unlink()
     finally:
         os.close(descriptor)
+
+
+def spreadsheet_text(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from taking text for a formula."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@", "'")) else text

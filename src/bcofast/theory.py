@@ -15,6 +15,8 @@ from bcofast._checks import count, positive
 
 #: The schedules' α grows without limit as the horizon shrinks, so it is capped here.
 MAX_ALPHA = 0.5
+#: The whole Dikin ellipsoid can touch the boundary, where rounding would push a probe over.
+MAX_DIKIN_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,69 @@ def reshaped_bgd_bound(
         loss_bound=loss_bound,
         lipschitz=lipschitz,
     ).regret_bound
+
+
+def two_point_schedule(
+    *, dim: int, inner_radius: float, outer_radius: float, horizon: int, lipschitz: float
+) -> BGDSchedule:
+    """η = R/(G√T), δ = R/((2 + R/r)√T), α = δ/r and regret R(G + L)√T.
+
+    G = Ld/√(d - 1), or L where d is 1, bounds the estimate's root mean square.
+    """
+    T, L = count(horizon, "horizon"), positive(lipschitz, "lipschitz")
+    d = count(dim, "dim", least=0)
+    if d == 0:
+        return BGDSchedule(0.0, 0.0, 0.0, 0.0)
+    r, R = positive(inner_radius, "inner_radius"), positive(outer_radius, "outer_radius")
+    G = L * d / math.sqrt(max(d - 1, 1))
+    delta = R / ((2 + R / r) * math.sqrt(T))
+    bound = min(R * (G + L) * math.sqrt(T), 2 * R * L * T)
+    return BGDSchedule(delta / r, delta, R / (G * math.sqrt(T)), bound)
+
+
+@dataclass(frozen=True)
+class BarrierSchedule:
+    """The probe's share δ of the Dikin ellipsoid, the step size η, and the expected regret."""
+
+    delta: float
+    eta: float
+    regret_bound: float
+
+
+def barrier_schedule(
+    *,
+    dim: int,
+    outer_radius: float,
+    barrier_parameter: float,
+    horizon: int,
+    loss_bound: float,
+    smoothness: float,
+) -> BarrierSchedule:
+    """Minimise 2η(dc/δ)²T + Λ/η + H(δR)²T + 2c, where Λ = ν ln(T + 1).
+
+    That bounds the regret on H-smooth losses, given δ < 1 and ηdc/δ ≤ 1/4. At long horizons it is
+    3 (2ΛH)^(1/3) (dcRT)^(2/3) + 2c. ν is 1 for a ball, and otherwise at most the number of facets.
+    """
+    T, c = count(horizon, "horizon"), positive(loss_bound, "loss_bound")
+    H, d = positive(smoothness, "smoothness", or_zero=True), count(dim, "dim", least=0)
+    if d == 0:
+        return BarrierSchedule(MAX_DIKIN_SHARE, 0.0, 0.0)
+    entropy = positive(barrier_parameter, "barrier_parameter") * math.log(T + 1)
+    smoothing = H * positive(outer_radius, "outer_radius") ** 2 * T
+    step = min(math.sqrt(entropy / (2 * T)), 0.25)
+    descent = d * c * (2 * step * T + entropy / step)
+    delta = min(math.cbrt(descent / 2) / math.cbrt(smoothing) if smoothing else 1, MAX_DIKIN_SHARE)
+    bound = descent / delta + smoothing * delta * delta + 2 * c
+    return BarrierSchedule(delta, step * delta / (d * c), min(bound, 2 * c * T))
+
+
+def lower_rate(*, dim: int, horizon: int) -> float:
+    """min(d√T, T): from one loss a round, no learner's worst regret grows more slowly.
+
+    This is a rate, for losses and sets of size 1. It leaves out a constant.
+    """
+    d, T = count(dim, "dim"), count(horizon, "horizon")
+    return min(d * math.sqrt(T), T)
 
 
 @dataclass(frozen=True)

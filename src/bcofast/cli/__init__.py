@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 
 import bcofast as bco
-from bcofast.cli import demo, tune
+from bcofast.cli import demo, reproduce, tune
 from bcofast.cli.common import Stop, say
 
 # Each has `add_to(commands)`, which adds a parser whose default `run` takes the parsed options.
-SUBCOMMANDS = [demo, tune]
+SUBCOMMANDS = [demo, tune, reproduce]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

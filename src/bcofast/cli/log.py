@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import bcofast as bco
+from bcofast._files import spreadsheet_text
 from bcofast.cli.common import as_text, say
 from bcofast.cli.state import lock
-
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Log:
@@ -104,10 +103,7 @@ def _encode(row: Sequence[str]) -> bytes:
 
 
 def _cell(value: object) -> str:
-    """An apostrophe keeps a spreadsheet from taking text for a formula."""
-    if isinstance(value, str) and value.lstrip().startswith((*FORMULA_STARTS, "'")):
-        return "'" + value
-    return as_text(value)
+    return spreadsheet_text(value) if isinstance(value, str) else as_text(value)
 
 
 def _unlike(column: str, names: Sequence[str]) -> str:

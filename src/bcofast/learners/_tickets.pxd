@@ -18,6 +18,7 @@ cdef class Tickets(Stateful):
     cdef int resize(self, Py_ssize_t capacity) except -1
     cdef Py_ssize_t find(self, object ticket) except -1
     cdef Py_ssize_t search(self, int64_t ticket) except -1 nogil
+    cdef double *open_neighbour(self, const double *memo, bint later) noexcept nogil
 
     cdef inline Py_ssize_t entry(self, int64_t ticket) except -1 nogil:
         """The entry of an open ticket. The log never ends in a closed one."""

@@ -92,6 +92,14 @@ cdef class Tickets(Stateful):
                 refuse(ticket, self.issued)
         return low
 
+    cdef double *open_neighbour(self, const double *memo, bint later) noexcept nogil:
+        """The memo next to this one in the log, or NULL unless both are there and it is open."""
+        cdef size_t own = (<size_t>memo - <size_t>self.memos) // (self.memo_size * sizeof(double))
+        cdef size_t other = own + 1 if later else own - 1
+        if max(own, other) < <size_t>self.length and self.is_open[other]:
+            return self.memo(other)
+        return NULL
+
     cdef dict snapshot(self):
         chosen = view(self.is_open, self.length, np.dtype(bool))
         memos = view(self.memos, self.length * self.memo_size, np.dtype(np.float64))

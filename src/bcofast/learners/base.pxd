@@ -38,6 +38,8 @@ cdef class Learner(Stateful):
     cdef dict settings
     cdef readonly Py_ssize_t context_size  # 0 for a learner that takes no context
     cdef Py_ssize_t dim, action_size, feedback_size, memo_size
+    cdef readonly int asks_per_round
+    cdef int64_t is_mid_round  # for a learner with several asks in a round; `run` clears it
     cdef Tickets tickets
     cdef double *lb  # the set's limits on each coordinate
     cdef double *ub

@@ -15,6 +15,7 @@ import warnings
 
 from bcofast._archive import write
 from bcofast._saveable import array_bytes, from_tree, to_tree
+from bcofast._signature import SignatureFromDocstring
 from bcofast.sets.base import ConvexSet
 
 # A file's settings may call for no array that is larger than twice its own arrays, plus this.
@@ -70,11 +71,16 @@ cdef class Learner(Stateful):
         The losses told so far, failed ones included.
     failed : int
         How many of them were NaN.
+    asks_per_round : int
+        1, or 2 for a learner that measures each loss function twice.
     """
+
+    __signature__ = SignatureFromDocstring()
 
     def __cinit__(self):
         self.promised_regret, self.feedback_bound, self.plain_limit = INFINITY, DBL_MAX, DBL_MAX
-        self.action_size, self.feedback_size, self.holder = 1, 1, UNBUILT
+        self.action_size = self.feedback_size = self.asks_per_round = 1
+        self.holder = UNBUILT
 
     cdef int build(self, dict settings, Py_ssize_t memo_size) except -1:
         """Finish construction. `settings` are the arguments that would build this learner again."""
@@ -231,6 +237,11 @@ cdef class Learner(Stateful):
     def open_asks(self):
         """How many asks wait for their losses."""
         return 0 if self.tickets is None else self.tickets.open_count
+
+    @property
+    def needs_gradient(self):
+        """Whether `tell` needs the loss's gradient too."""
+        return self.feedback_size > 1
 
     @property
     def regret_bound(self):

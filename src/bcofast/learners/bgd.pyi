@@ -1,8 +1,8 @@
 from bcofast._checks import Seed
-from bcofast.learners.base import PointLearner
+from bcofast.learners._descent import SphereDescent
 from bcofast.sets.base import ConvexSet
 
-class BGD(PointLearner):
+class BGD(SphereDescent):
     def __init__(
         self,
         domain: ConvexSet,
@@ -16,11 +16,5 @@ class BGD(PointLearner):
         eta: float | None = None,
         rng: Seed = None,
     ) -> None: ...
-    @property
-    def alpha(self) -> float: ...
-    @property
-    def delta(self) -> float: ...
-    @property
-    def eta(self) -> float: ...
     @property
     def reshape(self) -> bool: ...

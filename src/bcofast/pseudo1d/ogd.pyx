@@ -6,12 +6,9 @@ from libc.string cimport memcpy
 from bcofast._kernels cimport vec
 from bcofast.pseudo1d._reach cimport Interval, Reach, new_reach
 from bcofast.pseudo1d.base cimport Ask, Pseudo1dLearner
-from bcofast.sets._projectors cimport Projector
+from bcofast.sets._projectors cimport LONGEST_STEP, Projector
 
 from bcofast.theory import pseudo1d_ogd_schedule
-
-# In outer radii. A longer step would end at much the same point, and could overflow.
-cdef double LONGEST_STEP = 1e9
 
 
 cdef class Pseudo1dOGD(Pseudo1dLearner):

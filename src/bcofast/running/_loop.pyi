@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike, NDArray
 from bcofast._checks import Floats
 from bcofast._state import Stateful
 from bcofast.learners.base import Learner
+from bcofast.running._oracle import Oracle
 
 class Loop(Stateful):
     def __init__(
         self,
         learner: Learner,
-        loss: Callable[..., Any] | tuple[int, int],
+        loss: Callable[..., Any] | Oracle | tuple[int, int],
         blocks: Iterator[Any],
         best: ArrayLike | None,
         marks: NDArray[np.int64],

@@ -9,12 +9,9 @@ from libc.string cimport memcpy
 from bcofast._arrays cimport address, copy_vector, count_points, read_rows, read_vector
 from bcofast._state cimport Stateful
 from bcofast.learners.base cimport Learner, read_loss
+from bcofast.running._oracle cimport Oracle, native_loss
 
 import numpy as np
-
-ctypedef void (*native_loss)(
-    int64_t t, const double *x, int64_t n, double *out, void *data
-) noexcept nogil
 
 # The loop returns to Python this often, in seconds, so that Ctrl-C is seen.
 cdef double SLICE = 0.02
@@ -29,7 +26,7 @@ cdef class Loop(Stateful):
     """One run. As a context manager it holds the learner, so that nothing else can change it."""
 
     cdef Learner learner
-    cdef object python_loss
+    cdef object loss
     cdef native_loss native
     cdef void *data
     cdef double *action
@@ -38,6 +35,7 @@ cdef class Loop(Stateful):
     cdef double *best
     cdef double *best_action
     cdef double *best_feedback
+    cdef const double *best_loss  # the comparator's in this round, or NULL without one
 
     # The current context is in `block`, with `contexts_left` more after it.
     cdef object blocks, block
@@ -55,18 +53,19 @@ cdef class Loop(Stateful):
     cdef double *next_record
 
     def __init__(self, Learner learner not None, loss, blocks, best, marks):
-        """`loss` is a Python function, or the addresses of a native one and of its data."""
-        self.learner, self.blocks = learner, blocks
+        """`loss` is a Python function, an oracle, or the addresses of a native one and its data."""
+        self.learner, self.loss, self.blocks = learner, loss, blocks
         if isinstance(loss, tuple):
             self.native, self.data = <native_loss><uintptr_t>loss[0], <void *><uintptr_t>loss[1]
-        else:
-            self.python_loss = loss
+        elif isinstance(loss, Oracle):
+            self.native, self.data = (<Oracle>loss).function, <void *>loss
+            self.best_loss = &(<Oracle>loss).best_loss
         self.action, self.memo = self.scratch(learner.action_size), self.scratch(learner.memo_size)
         self.feedback = self.scratch(learner.feedback_size)
         if best is not None:
             self.best = self.constant(read_vector(best, learner.dim, "best"))
             self.best_action = self.scratch(learner.action_size)
-            self.best_feedback = self.scratch(learner.feedback_size)
+            self.best_loss = self.best_feedback = self.scratch(learner.feedback_size)
         self.marks = self.hold_ints(np.append(marks, -1))
         self.records = np.empty((len(marks), 3 + learner.action_size))
         self.next_record = <double *>address(self.records)
@@ -74,7 +73,7 @@ cdef class Loop(Stateful):
 
     def __enter__(self):
         self.learner.acquire()
-        self.learner.is_running = True
+        self.learner.is_running, self.learner.is_mid_round = True, False
         return self
 
     def __exit__(self, kind, error, traceback):
@@ -107,20 +106,26 @@ cdef class Loop(Stateful):
         while self.t < end:
             if self.learner.context_size:
                 self.next_context()
-            self.learner.propose(self.context, self.action, self.memo)
-            self.evaluate(self.action, self.feedback)
-            self.learner.observe(self.feedback, self.memo)
+            self.measure()
             loss = self.feedback[0]
+            if self.learner.asks_per_round == 2:
+                self.measure()
+                loss = loss / 2 + self.feedback[0] / 2
             if isnan(loss):
                 self.failed += 1
             else:
                 self.total_loss += loss
-                if self.best != NULL:
+                if self.best_loss != NULL:
                     self.compare(loss)
             if self.t == self.marks[self.recorded]:
                 self.record(loss)
             self.t += 1
         return 0
+
+    cdef inline int measure(self) except -1 nogil:
+        self.learner.propose(self.context, self.action, self.memo)
+        self.evaluate(self.action, self.feedback)
+        return self.learner.observe(self.feedback, self.memo)
 
     cdef inline int next_context(self) except -1 nogil:
         if self.contexts_left:
@@ -155,9 +160,9 @@ cdef class Loop(Stateful):
     cdef int call_python(self, const double *action, double *feedback) except -1:
         cdef Py_ssize_t extra = self.learner.feedback_size - 1
         if self.learner.context_size:
-            answer = self.python_loss(self.t, action[0])
+            answer = self.loss(self.t, action[0])
         else:
-            answer = self.python_loss(self.t, copy_vector(action, self.learner.action_size))
+            answer = self.loss(self.t, copy_vector(action, self.learner.action_size))
         if not extra:
             feedback[0] = read_loss(answer)
             return 0
@@ -169,11 +174,12 @@ cdef class Loop(Stateful):
             memcpy(feedback + 1, address(gradient), extra * sizeof(double))
         return 0
 
-    cdef int compare(self, double loss) except -1 nogil:
-        self.learner.act(self.best, self.context, self.best_action)
-        self.evaluate(self.best_action, self.best_feedback)
-        if not isnan(self.best_feedback[0]):
-            self.regret += loss - self.best_feedback[0]
+    cdef inline int compare(self, double loss) except -1 nogil:
+        if self.best != NULL:
+            self.learner.act(self.best, self.context, self.best_action)
+            self.evaluate(self.best_action, self.best_feedback)
+        if not isnan(self.best_loss[0]):
+            self.regret += loss - self.best_loss[0]
         return 0
 
     cdef void record(self, double loss) noexcept nogil:

@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +22,7 @@ from bcofast.learners.base import Learner
 from bcofast.learners.optimizer import Optimizer
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop
+from bcofast.running._oracle import Oracle
 from bcofast.running.result import Result, Trace
 from bcofast.sets import ConvexSet
 
@@ -35,6 +37,21 @@ TRACE_NUMBERS, MAX_TRACE_NUMBERS = 1_000_000, 1_000_000_000
 BAR_DELAY = 1.0
 
 
+class Stage(NamedTuple):
+    """The arguments of `run` that a problem supplies."""
+
+    loss: Any
+    contexts: Any = None
+    best: ArrayLike | None = None
+
+
+class Environment(ABC):
+    """What `run` needs of a problem."""
+
+    @abstractmethod
+    def _stage(self, learner: Learner, rounds: int) -> Stage: ...
+
+
 def run(
     learner: Learner,
     loss: Any,
@@ -47,6 +64,7 @@ def run(
     callback: Callable[[Result], object] | None = None,
     callback_every: int | None = None,
     progress: bool | None = None,
+    stop: threading.Event | None = None,
 ) -> Result:
     """Play `rounds` rounds in the compiled loop, exactly as `ask` and `tell` would.
 
@@ -55,13 +73,15 @@ def run(
     Parameters
     ----------
     learner : Learner
-    loss : callable
+    loss : callable or Problem
         A Python ``loss(t, x)``, where t counts this run's rounds from 0. Or a native
         ``void loss(int64_t t, const double *x, int64_t n, double *out, void *data)``, as a Numba
         ``cfunc``, a ctypes or cffi function, or a ``scipy.LowLevelCallable``; that runs without
         the GIL. For `OGD`, a Python loss returns (loss, gradient), and a native one writes the
-        gradient after the loss.
+        gradient after the loss. A problem of `bcofast.experiments` brings its own contexts and
+        comparator.
     rounds : int
+        For `TwoPointBGD` a round is two losses with the same t, and their mean counts.
     contexts : array_like or iterable, optional
         For a pseudo-1d learner, whose loss gets the played number as x. An array, which may be
         memory-mapped, has a row for each round. A stream yields single contexts or blocks of rows,
@@ -79,12 +99,20 @@ def run(
         Rounds between calls; by default a thousandth of the run, from 1 to 100,000.
     progress : bool, optional
         Whether a run longer than a second shows a bar. By default it does on a terminal.
+    stop : threading.Event, optional
+        Another thread may set it to end the run early.
     """
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be a learner, such as BGD, not {type(learner).__name__}")
     rounds = count(rounds, "rounds", least=0)
+    if isinstance(loss, Environment):
+        if contexts is not None:
+            raise TypeError("a problem has its own contexts")
+        loss, contexts, own_best = loss._stage(learner, rounds)
+        best = own_best if best is None else best
     native = native_addresses(loss, LOSS_SIGNATURE, data)
-    if native is None and not callable(loss):
+    compared = best is not None or isinstance(loss, Oracle)
+    if native is None and not (callable(loss) or isinstance(loss, Oracle)):
         raise TypeError(f"loss must be a function, not {type(loss).__name__}")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {type(callback).__name__}")
@@ -96,15 +124,16 @@ def run(
     loop = Loop(learner, native or loss, blocks, best, marks)
 
     def result() -> Result:
-        rows, compared = loop.records[: loop.recorded], best is not None
+        rows = loop.records[: loop.recorded]
         regrets = rows[:, 2] if compared else None
         played = rows[:, 3] if learner.context_size else rows[:, 3:]
         kept = Trace(marks[: len(rows)], played, rows[:, 0], rows[:, 1], regrets)
         regret = loop.regret if compared else None
-        return Result(learner.recommend(), loop.t, loop.failed, loop.total_loss, regret, kept)
+        totals = loop.t, loop.failed, loop.total_loss, regret
+        return Result(learner.recommend(), *totals, kept, learner.regret_bound)
 
     with loop, _progress_bar(rounds, progress) as show, _interrupts(native is not None) as check:
-        while loop.t < rounds:
+        while loop.t < rounds and not (stop is not None and stop.is_set()):
             pause = min(rounds, (loop.t // every + 1) * every)
             loop.advance(pause)
             check()

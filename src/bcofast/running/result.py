@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bcofast._checks import Floats
+from bcofast._plotting import axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +49,15 @@ class Result:
     x : ndarray
         The learner's recommendation at the end.
     rounds : int
-        The rounds played, which is fewer than asked for if the callback stopped the run.
+        The rounds played, which is fewer than asked for if the run was stopped.
     failed : int
         The rounds whose loss was NaN. They count in neither sum.
     total_loss : float
     regret : float or None
         The total loss less that of the comparator `best`, if one was given.
     trace : Trace
+    regret_bound : float
+        The learner's, at the end.
     """
 
     x: Floats
@@ -59,8 +66,36 @@ class Result:
     total_loss: float
     regret: float | None
     trace: Trace = field(repr=False)
+    regret_bound: float = field(default=np.inf, repr=False)
 
     @property
     def success(self) -> bool:
         """Whether any round gave a loss to learn from."""
         return self.failed < self.rounds
+
+    def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+        """Draw regret against rounds, or the losses if there is no comparator.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            A new figure's by default.
+        label : str, optional
+            For the legend.
+        """
+        ax, trace = axes_or_new(ax), self.trace
+        rounds = trace.t + 1
+        if trace.regret is None:
+            (line,) = ax.plot(rounds, trace.total_loss / rounds, label=label or "mean so far")
+            if not self.failed:
+                ax.plot(rounds, trace.loss, ".", color=line.get_color(), alpha=0.2, markersize=3)
+            else:  # the totals leave failed rounds out, so only the losses themselves are true
+                line.set(ydata=trace.loss, linestyle="", marker=".", label=label or "each round")
+        else:
+            (line,) = ax.plot(rounds, trace.regret, label=label or "measured")
+            if self.regret_bound < np.inf:
+                ax.axhline(self.regret_bound, color=line.get_color(), ls="--", label="its bound")
+                ax.set(xscale="log", yscale="log" if (trace.regret > 0).any() else "linear")
+        ax.set(xlabel="round", ylabel="loss" if trace.regret is None else "regret")
+        ax.legend()
+        return ax

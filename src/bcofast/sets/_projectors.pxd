@@ -2,6 +2,11 @@ from bcofast._kernels cimport BCO_SHORT, step_in_box, vec
 from bcofast._state cimport Stateful
 
 
+cdef enum:
+    # In outer radii. A longer step would be projected to much the same point, and could overflow.
+    LONGEST_STEP = 1_000_000_000
+
+
 cdef class Projector(Stateful):
     # Euclidean projection onto one set. A projector has scratch memory and may start from its
     # last answer, so each learner owns one.

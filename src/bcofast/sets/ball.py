@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from bcofast._archive import Tree
 from bcofast._checks import Floats, positive, set_point
 from bcofast._saveable import Given, saved_array
+from bcofast.sets._barriers import BallBarrier, Barrier, MappedBarrier
 from bcofast.sets._projectors import BallProjector, Projector
 from bcofast.sets.base import Chart, ConvexSet, brief
 
@@ -24,6 +25,9 @@ class Ball(ConvexSet):
 
     def _new_projector(self) -> Projector:
         return BallProjector(self.center, self.radius)
+
+    def _new_barrier(self) -> Barrier:
+        return MappedBarrier(BallBarrier(self.affine_dim), self.rounded()._map)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         points = random.standard_normal((n, self.dim))

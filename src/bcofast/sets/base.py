@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from bcofast._archive import Tree
 from bcofast._checks import Floats, count, frozen, generator, positive, real_array
 from bcofast._saveable import Given, from_tree, saved_array, saved_size, to_tree
+from bcofast.sets._barriers import BallBarrier, Barrier, MappedBarrier
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BallProjector, LocalProjector, Projector
 
@@ -112,6 +113,13 @@ class ConvexSet(ABC):
 
     @abstractmethod
     def _sample(self, n: int, random: np.random.Generator) -> Floats: ...
+
+    def _new_barrier(self) -> Barrier:
+        if self.affine_dim:
+            raise TypeError(
+                f"a {type(self).__name__} has no barrier; use a Ball, Box, Simplex or Polytope"
+            )
+        return MappedBarrier(BallBarrier(0), self._hull_map())
 
     def _hull_map(self) -> AffineMap:
         """A map onto the affine hull that keeps distances, and takes the origin to the centre."""
@@ -225,6 +233,9 @@ class Similar(ConvexSet):
 
     def _new_projector(self) -> Projector:
         return LocalProjector(self._outer._new_projector(), self._map)
+
+    def _new_barrier(self) -> Barrier:
+        return MappedBarrier(self._outer._new_barrier(), self._map, inverts=True)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         return self._map.forward(self._outer._sample(n, random))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from bcofast._archive import Tree
 from bcofast._checks import Floats, check_order, frozen, set_data
 from bcofast._saveable import Given, saved_array
+from bcofast.sets._barriers import Barrier, CubeBarrier, MappedBarrier
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
@@ -50,6 +51,9 @@ class Box(ConvexSet):
 
     def _new_projector(self) -> Projector:
         return BoxProjector(self.lb, self.ub)
+
+    def _new_barrier(self) -> Barrier:
+        return MappedBarrier(CubeBarrier(self.affine_dim), self.rounded()._map)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         return self.center + self._half_widths * random.uniform(-1, 1, (n, self.dim))

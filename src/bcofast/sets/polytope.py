@@ -12,6 +12,7 @@ from bcofast._archive import Tree
 from bcofast._checks import Floats
 from bcofast._saveable import Given, from_tree, saved_size, to_tree
 from bcofast.sets._active_set import ActiveSetProjector, InconsistentError, ReducedProjector
+from bcofast.sets._barriers import Barrier, MappedBarrier, RowsBarrier
 from bcofast.sets._constraints import Constraints, clean, read_constraints
 from bcofast.sets._geometry import Geometry, analyse
 from bcofast.sets._hull import DEPENDENT, FLAT, solve_equalities
@@ -196,6 +197,13 @@ class Polytope(ConvexSet):
         if self._round is None:
             self._round = _from_geometry(shape.rounded())
         return Chart(self._round, DenseMap(shape.center, shape.axes, shape.inverse), shape.stretch)
+
+    def _new_barrier(self) -> Barrier:
+        if isinstance(self._shape, Box):
+            return self._shape._new_barrier()
+        if not self.affine_dim:
+            return super()._new_barrier()
+        return MappedBarrier(RowsBarrier(self._shape.rows), self.rounded()._map)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         if isinstance(self._shape, Box):

@@ -9,6 +9,7 @@ import numpy as np
 from bcofast._archive import Tree
 from bcofast._checks import MAX_DIM, Floats, count, frozen, positive
 from bcofast._saveable import Given, saved_array
+from bcofast.sets._barriers import Barrier, SimplexBarrier
 from bcofast.sets._maps import AffineMap, SumZeroMap
 from bcofast.sets._projectors import Projector, SimplexProjector
 from bcofast.sets.base import ConvexSet
@@ -27,6 +28,9 @@ class Simplex(ConvexSet):
 
     def _new_projector(self) -> Projector:
         return SimplexProjector(self.dim, self.total)
+
+    def _new_barrier(self) -> Barrier:
+        return SimplexBarrier(self.dim, self.total) if self.affine_dim else super()._new_barrier()
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         return self.total * random.dirichlet(np.ones(self.dim), n)

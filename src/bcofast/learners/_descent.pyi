@@ -1,0 +1,9 @@
+from bcofast.learners.base import PointLearner
+
+class SphereDescent(PointLearner):
+    @property
+    def alpha(self) -> float: ...
+    @property
+    def delta(self) -> float: ...
+    @property
+    def eta(self) -> float: ...

@@ -1,0 +1,8 @@
+from bcofast._checks import Seed
+from bcofast.learners._descent import SphereDescent
+from bcofast.sets.base import ConvexSet
+
+class TwoPointBGD(SphereDescent):
+    def __init__(
+        self, domain: ConvexSet, *, horizon: int, lipschitz: float, rng: Seed = None
+    ) -> None: ...

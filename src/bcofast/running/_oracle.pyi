@@ -1,0 +1,3 @@
+from bcofast._state import Stateful
+
+class Oracle(Stateful): ...

@@ -1,0 +1,5 @@
+"""A compiled loss that knows its comparator."""
+
+
+cdef class Oracle(Stateful):
+    pass

@@ -1,0 +1,20 @@
+from bcofast._checks import Floats
+from bcofast._state import Stateful
+from bcofast.sets._maps import AffineMap
+
+class Barrier(Stateful): ...
+
+class BallBarrier(Barrier):
+    def __init__(self, dim: int) -> None: ...
+
+class CubeBarrier(Barrier):
+    def __init__(self, dim: int) -> None: ...
+
+class SimplexBarrier(Barrier):
+    def __init__(self, dim: int, total: float) -> None: ...
+
+class RowsBarrier(Barrier):
+    def __init__(self, rows: Floats) -> None: ...
+
+class MappedBarrier(Barrier):
+    def __init__(self, inner: Barrier, map: AffineMap, inverts: bool = False) -> None: ...
