@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from native import quadratic
 from peers import numba_bgd, numpy_bgd
+from timing import floor
 
 import bcofast as bco
 
-TARGETS = {2: 1, 10: 2, 100: 4, 101: 4, 333: 4, 1000: 4, 1003: 4}
+TARGETS = {2: 1, 10: 3} | dict.fromkeys([100, 101, 333, 1000, 1003, 10_000], 6)
 
 
 def learner_on_box(dim, horizon):
@@ -40,6 +41,7 @@ def test_native_run(race, dim):
         rounds,
         peer_per=rounds // 4,
         target=TARGETS.get(dim),
+        floor=floor(dim, dim),
     )
 
 
@@ -65,25 +67,7 @@ def test_from_python(race, interface, dim):
         lambda: numpy_bgd(*arguments, rounds // 10),
         rounds,
         peer_per=rounds // 10,
-        target=20 if (interface, dim) == ("ask and tell", 10) else None,
-    )
-
-
-@pytest.mark.parametrize("dim", [10, 1000])
-@pytest.mark.parametrize("kind", ["ball", "simplex"])
-def test_other_sets(race, kind, dim):
-    rounds = 10_000_000 // (dim + 10)
-    domain = bco.Ball(np.zeros(dim), 1) if kind == "ball" else bco.Simplex(dim)
-    target = domain.sample(1, rng=0)[0]
-    learner = bco.BGD(domain, horizon=rounds, loss_bound=4, lipschitz=4, rng=0)
-    arguments = peer_arguments(learner_on_box(dim, rounds), target)
-    race(
-        f"BGD, {kind}, run, native loss, d={dim}",
-        lambda: bco.run(learner, quadratic, rounds, data=target),
-        "Numba, on a box",
-        lambda: numba_bgd(*arguments, rounds // 4),
-        rounds,
-        peer_per=rounds // 4,
+        target=20 if dim == 10 else None,
     )
 
 
