@@ -46,7 +46,7 @@ class Lab:
         return [round(last / 10 ** (k / 2)) for k in range(2 * decades, -1, -1)]
 
     def sweep(self, learners: Any, problems: Any, rounds: Any) -> Sweep:
-        result = sweep(learners, problems, rounds, 3 if self.quick else 8)
+        result = sweep(learners, problems, rounds, 3 if self.quick else 6)
         if result.failures:
             raise RuntimeError(f"a run failed: {result.failures[0]}")
         self.numbers += result.summary()
@@ -101,7 +101,7 @@ def reshaping(lab: Lab) -> None:
     boxes = [bco.Box([-1, -1 / ratio], [1, 1 / ratio]) for ratio in 3.0 ** np.arange(7)]
     learners = {"as given": partial(bco.BGD, reshape=False), "reshaped": bco.BGD}
     problems = [Linear(box, [1, 0], noise=0.1) for box in boxes]
-    result = lab.sweep(learners, problems, 1e7 if lab.quick else 1e8)
+    result = lab.sweep(learners, problems, 1e7 if lab.quick else 3e7)
     lab.fit(result, "aspect", {"as given": 1 / 2, "reshaped": 0})
     plot_scaling(result, "aspect", ax=ax)
 
@@ -109,7 +109,7 @@ def reshaping(lab: Lab) -> None:
 def careful_descent(lab: Lab) -> None:
     (ax,) = lab.panels("Careful descent, and BGD on the weights; contexts of rank 2")
     problems = {"absolute": [scores(2**k, 2) for k in range(1, 8)]}
-    result = lab.sweep([bco.BGD, bco.Pseudo1dOGD], problems, 1e6 if lab.quick else 1e7)
+    result = lab.sweep([bco.BGD, bco.Pseudo1dOGD], problems, 1e6 if lab.quick else 5e6)
     lab.fit(result, "dim", {"BGD": 1 / 2, "Pseudo1dOGD": 0})
     plot_scaling(result, "dim", ax=ax)
 
@@ -117,7 +117,7 @@ def careful_descent(lab: Lab) -> None:
 def kernelized(lab: Lab) -> None:
     (ax,) = lab.panels("Kernelized weights: flat lines would be √(dT) exactly")
     problems = {"absolute": [scores(dim) for dim in (2, 4, 8, 16)]}
-    result = lab.sweep(bco.KernelizedEXP3, problems, lab.horizons(3e6, 1e5))
+    result = lab.sweep(bco.KernelizedEXP3, problems, lab.horizons(1e6, 1e5))
     for by in ("rounds", "dim"):
         lab.fit(result, by, {"KernelizedEXP3": 1 / 2})
     for (dim,), rows in result.summary().groups("dim").items():
@@ -138,7 +138,7 @@ def crossing(lab: Lab) -> None:
     )
     hardest = [LowerBound(dim, 10_000) for dim in (4, 8, 16, 32, 64)]
     cases: list[tuple[str, Any, Any, Size, float]] = [
-        ("absolute", [scores(1)], lab.horizons(1e7, 1e6, decades=3), "rounds", 3 / 4),
+        ("absolute", [scores(1)], lab.horizons(3e6, 1e6, decades=3), "rounds", 3 / 4),
         ("absolute", [scores(dim) for dim in (1, 2, 4, 8, 16)], horizon, "dim", 0),
         ("lower bound", hardest, 10_000, "dim", 1 / 2),
     ]
@@ -165,7 +165,7 @@ def feedback(lab: Lab) -> None:
     learners = [*(getattr(bco, name) for name in predicted), bco.Optimizer]
     for ax, name, place in zip(axes, ("inside", "outside"), (0.25, 0.75), strict=True):
         problem = Quadratic(ball(4), np.full(4, place), noise=0.1)
-        result = lab.sweep(learners, {name: problem}, lab.horizons(1e7, 1e6))
+        result = lab.sweep(learners, {name: problem}, lab.horizons(3e6, 1e6))
         lab.fit(result, "rounds", {**predicted, "Optimizer": None})
         plot_scaling(result, ax=ax, bounds=False)
 
