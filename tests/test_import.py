@@ -47,7 +47,7 @@ def test_load_knows_every_kind(tmp_path):
 
 
 def test_only_tune_needs_posix(tmp_path):
-    code = """import os, signal, sys, numpy.random
+    code = """import os, shutil, signal, sys, numpy.random
 sys.modules["fcntl"] = None
 del os.fchmod, os.fchown, os.killpg, os.O_NOFOLLOW, signal.SIGHUP, signal.SIGCHLD
 import bcofast as bco
