@@ -4,14 +4,12 @@ import inspect
 
 import numpy as np
 import pytest
+from discovery import subclasses
 
 import bcofast as bco
+from bcofast.sets.base import UnsuitableSetError
 
-KINDS = [
-    kind
-    for kind in (getattr(bco, name) for name in bco.__all__)
-    if isinstance(kind, type) and issubclass(kind, bco.Learner) and "Learner" not in kind.__name__
-]
+KINDS = subclasses(bco.Learner, bco.learners, bco.pseudo1d)
 ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1, "smoothness": 20}
 CONTEXTS = np.random.default_rng(0).uniform(-0.2, 0.2, (1000, 20))
 
@@ -21,11 +19,16 @@ def build(kind, domain, rng=0):
     wanted = {name: value for name, value in ARGUMENTS.items() if name in takes}
     if "loss_bound" not in takes and "lipschitz" in takes:
         wanted["lipschitz"] = 9  # such a learner checks it
-    if "smoothness" in takes and isinstance(domain, bco.CustomSet):
-        pytest.skip("a custom set has no barrier")
+    for name in takes.keys() - {"domain", "rng", *wanted}:
+        assert takes[name].default is not takes[name].empty, (
+            f"{kind.__name__} needs {name}: give it a value in ARGUMENTS, in tests/learners.py"
+        )
     if "particles" in takes and isinstance(domain, bco.CustomSet):
         wanted["particles"] = 32  # each takes a long walk through a Python projection
-    return kind(domain, rng=rng, **wanted)
+    try:
+        return kind(domain, rng=rng, **wanted)
+    except UnsuitableSetError as error:
+        pytest.skip(str(error))
 
 
 def ask(learner):

@@ -3,8 +3,12 @@
 import itertools
 
 import numpy as np
+from discovery import subclasses
 
 import bcofast as bco
+from bcofast.sets.base import UnsuitableSetError
+
+KINDS = subclasses(bco.ConvexSet, bco.sets)
 
 
 def birkhoff(n):
@@ -150,3 +154,20 @@ def build(name):
 
 def outside(name, x):
     return SETS[name][0][1](np.asarray(x))
+
+
+def of_kind(kind):
+    return [name for name in SETS if type(build(name)) is kind]
+
+
+def is_in_file(name):
+    """Whether `save` writes the whole set. Otherwise `load` needs it back."""
+    return type(build(name))._to_tree is not bco.ConvexSet._to_tree
+
+
+def has_barrier(name):
+    try:
+        build(name)._new_barrier()
+    except UnsuitableSetError:
+        return False
+    return True

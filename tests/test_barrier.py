@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 import bcofast as bco
 from bcofast import experiments as ex
 
-BUILT_IN = [name for name in shapes.SETS if "custom" not in name]
+WITH_BARRIER = list(filter(shapes.has_barrier, shapes.SETS))
 
 
 def walls(rows, limits):
@@ -58,7 +58,7 @@ def test_probes_the_dikin_ellipsoid_and_follows_the_regularised_leader(name):
     np.testing.assert_allclose(spread, np.eye(len(spread)), atol=0.1)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", WITH_BARRIER)
 @pytest.mark.parametrize("kind", [ex.Linear, ex.Quadratic])
 def test_stays_inside_and_within_its_bound(name, kind):
     problem = kind(shapes.build(name), noise=0.1)
@@ -69,7 +69,7 @@ def test_stays_inside_and_within_its_bound(name, kind):
 
 
 @pytest.mark.filterwarnings("ignore:.*exceeds loss_bound")
-@given(st.sampled_from(BUILT_IN), st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=8))
+@given(st.sampled_from(WITH_BARRIER), st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=8))
 def test_no_losses_can_throw_it_out(name, losses):
     learner = bco.BarrierBGD(shapes.build(name), horizon=9, loss_bound=1, smoothness=0, rng=0)
     late = [(learner.ask(), learner.ticket) for _ in range(3)]
@@ -102,6 +102,11 @@ def test_the_schedule_minimises_its_bound():
         bound(a * schedule.delta, b * schedule.eta) for a in (0.9, 1, 1.1) for b in (0.9, 1, 1.1)
     ]
     assert schedule.regret_bound == pytest.approx(min(near), rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", [bco.Ball, bco.Box, bco.Simplex, bco.Polytope])
+def test_the_documented_sets_have_barriers(kind):
+    assert {*shapes.of_kind(kind)} <= {*WITH_BARRIER}
 
 
 def test_a_custom_set_is_refused():

@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 from pkgutil import iter_modules
 
 import fixtures
+import learners
 import pytest
+import shapes
 
 import bcofast as bco
 
@@ -31,6 +34,17 @@ def test_every_name_is_listed_and_found():
 listed = dir(bcofast)
 print(*(getattr(bcofast, name).__name__ for name in sys.argv[1:] if name in listed))"""
     assert [name.removeprefix("bcofast.") for name in output_of(code, *names)] == names
+
+
+@pytest.mark.parametrize("kind", [*learners.KINDS, *shapes.KINDS])
+def test_every_learner_and_set_is_exported(kind):
+    for package in sys.modules[kind.__module__.rpartition(".")[0]], bco:
+        assert kind.__name__ in package.__all__, f"export {kind.__name__} from {package.__file__}"
+
+
+def test_every_compiled_module_has_a_stub():
+    sources = Path(bco.__file__).parent.rglob("*.pyx")
+    assert not [f"{path}: add a .pyi" for path in sources if not path.with_suffix(".pyi").exists()]
 
 
 @pytest.mark.parametrize("name", ["Tunr", "__main__", "sets.box", ""])

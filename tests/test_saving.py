@@ -14,7 +14,7 @@ import pytest
 import shapes
 
 import bcofast as bco
-from bcofast.sets import polytope
+from bcofast.sets import _reduction, polytope
 
 every_kind = pytest.mark.parametrize("kind", learners.KINDS, ids=lambda kind: kind.__name__)
 
@@ -40,7 +40,7 @@ def test_continues_bit_for_bit(kind, name, tmp_path):
     learners.play(learner, 40)
     waiting = open_asks(learner)
     learner.save(tmp_path / "state")
-    twin = bco.load(tmp_path / "state", domain=domain if "custom" in name else None)
+    twin = bco.load(tmp_path / "state", domain=None if shapes.is_in_file(name) else domain)
     assert (type(twin), type(twin.domain), twin.open_asks) == (kind, type(domain), 3)
     assert go_on(twin, waiting) == go_on(learner, waiting)
 
@@ -68,7 +68,7 @@ DERIVED = {
 @pytest.mark.parametrize("name", [name for name, (_, dim) in shapes.SETS.items() if dim])
 def test_derived_sets(kind, derive, name, tmp_path):
     domain = DERIVED[derive](shapes.build(name))
-    is_custom = "custom" in name and domain.affine_dim
+    is_custom = domain.affine_dim and not shapes.is_in_file(name)
     check_twin(learners.build(kind, domain), tmp_path / "s", domain=domain if is_custom else None)
 
 
@@ -116,8 +116,9 @@ def test_continues_in_a_new_process(tmp_path):
 def test_loading_derives_no_geometry(kind, name, tmp_path, monkeypatch):
     learner = learners.build(kind, shapes.build(name))
     learner.save(tmp_path / "state")
-    for step in "analyse", "clean", "solve_equalities", "hit_and_run":
+    for step in "analyse", "clean", "hit_and_run":
         monkeypatch.delattr(polytope, step)
+    monkeypatch.delattr(_reduction, "solve_equalities")
     assert go_on(bco.load(tmp_path / "state"), []) == go_on(learner, [])
 
 
@@ -210,7 +211,7 @@ def test_subclasses_are_never_taken_for_their_parents(tmp_path):
 
 
 @pytest.mark.parametrize("name", fixtures.FIXTURES)
-def test_every_learner_has_a_fixture(name):
+def test_every_learner_and_set_has_a_fixture(name):
     assert (fixtures.CURRENT / f"{name}.bco").exists(), "run python tests/fixtures.py"
 
 

@@ -22,6 +22,11 @@ def queries(domain, n=60):
     return domain.center + spread * random.standard_normal((n, domain.dim))
 
 
+@pytest.mark.parametrize("kind", shapes.KINDS)
+def test_every_kind_is_checked(kind):
+    assert shapes.of_kind(kind), f"add a {kind.__name__} to SETS, in tests/shapes.py"
+
+
 @every_set
 def test_projection_is_the_nearest_point(level, name):
     domain = shapes.build(name)
@@ -76,9 +81,18 @@ def test_rounded_is_the_same_set_in_other_coordinates(name):
     assert shapes.outside(name, chart.backward(local.project(queries(local)))) < 1e-11
     if k:
         assert local.inner_radius == pytest.approx(1)
-        assert local.outer_radius <= (1.05 * k if "custom" not in name else 1.5)
+        assert local.outer_radius <= 1.05 * k, "a long set needs a _rounded_chart of its own"
         matrix = chart.backward(np.eye(k)) - domain.center
         assert chart.stretch == pytest.approx(np.linalg.norm(matrix, 2))
+
+
+@every_set
+def test_facets_bound_the_set_and_touch_it(name):
+    for domain in shapes.build(name).scaled(0.5), shapes.build(name).rounded().domain:
+        if domain.affine_dim and (rows := domain._facets) is not None:
+            normals = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+            far = domain.project(domain.center + 1e6 * domain.outer_radius * normals)
+            assert ((far - domain.center) @ rows.T).max() == pytest.approx(1)
 
 
 @every_set

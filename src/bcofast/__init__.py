@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from bcofast import theory
+from bcofast._version import __version__ as __version__
 from bcofast.learners import BGD, OGD, BarrierBGD, Learner, Optimizer, TwoPointBGD
 from bcofast.pseudo1d import (
     ContextualOptimizer,
@@ -29,7 +30,6 @@ _HOMES = {
 }
 
 if _typing.TYPE_CHECKING:
-    from bcofast import cli as cli
     from bcofast import experiments as experiments
     from bcofast import integrations as integrations
     from bcofast.embedding import Handle, get_include
@@ -51,8 +51,6 @@ else:  # a type checker that saw __getattr__ would accept any misspelt name
         modules = [module.name for module in iter_modules(__path__) if module.name[0] != "_"]
         return sorted({*globals(), *_HOMES, *modules})
 
-
-__version__ = "0.1.0"
 
 __all__ = [
     "BGD",

@@ -39,7 +39,12 @@ class Saveable(ABC):
     """What `load` can return, other than a learner."""
 
     def save(self, path: FilePath) -> None:
-        """Write a file from which `bcofast.load` continues exactly. The write is atomic."""
+        """Write a file from which `bcofast.load` continues exactly. The write is atomic.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         write(path, to_tree(self))
 
     @abstractmethod

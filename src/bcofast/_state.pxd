@@ -29,7 +29,6 @@ cdef class Stateful:
     cdef bint is_consistent(self) except -1
 
 
-cdef object rebuild(object kind, dict settings, dict state, object most_bytes)
-# True while constructors run for `rebuild`, which will overwrite all that they keep.
+# True while constructors run for a `rebuild` with `most_bytes`, which overwrites all they keep.
 cdef bint is_rebuilding() except -1
 cdef bint fits(object saved, object dtype, tuple shape) except -1

@@ -25,7 +25,7 @@ cdef int64_t LARGEST_COUNT = 2**62
 cdef object largest_kept = ContextVar("largest_kept", default=None)
 
 
-cdef object rebuild(object kind, dict settings, dict state, object most_bytes):
+def rebuild(kind, dict settings, dict state, most_bytes=None):
     """Build an object and restore its state. No one kept array may need over `most_bytes`."""
     token = largest_kept.set(most_bytes)
     try:

@@ -21,7 +21,12 @@ MAX_DIKIN_SHARE = 0.99
 
 @dataclass(frozen=True)
 class BGDSchedule:
-    """BGD's shrinkage α, probe radius δ and step size η, and the expected regret they ensure."""
+    """BGD's shrinkage α, probe radius δ and step size η, and the expected regret they ensure.
+
+    Attributes
+    ----------
+    alpha, delta, eta, regret_bound : float
+    """
 
     alpha: float
     delta: float
@@ -46,6 +51,17 @@ def bgd_schedule(
     The choice follows the T^(5/6) theorem, or the T^(3/4) one if `lipschitz` is given. Where the
     theorem's own values are used the bound is the theorem's. Otherwise it is the three-term bound
     for the values in use. It never exceeds the trivial 2cT.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
+    inner_radius, outer_radius, loss_bound : float
+        r, R and c.
+    lipschitz : float, optional
+        L.
+    alpha, delta, eta : float, optional
+        Values to use in place of the theorem's.
 
     Raises
     ------
@@ -110,6 +126,15 @@ def reshaped_bgd_bound(
 
     Then r = 1, R ≤ d, and L grows by at most the original `outer_radius`. At long horizons the
     bound is 3c T^(5/6) (12d²)^(1/3), or 2d T^(3/4) √(3c(LR + c)) with `lipschitz`.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
+    loss_bound : float
+        c.
+    lipschitz, outer_radius : float, optional
+        L and R before the mapping. The first needs the second.
     """
     if lipschitz is not None:
         if outer_radius is None:
@@ -131,6 +156,13 @@ def two_point_schedule(
     """η = R/(G√T), δ = R/((2 + R/r)√T), α = δ/r and regret R(G + L)√T.
 
     G = Ld/√(d - 1), or L where d is 1, bounds the estimate's root mean square.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
+    inner_radius, outer_radius, lipschitz : float
+        r, R and L.
     """
     T, L = count(horizon, "horizon"), positive(lipschitz, "lipschitz")
     d = count(dim, "dim", least=0)
@@ -145,7 +177,12 @@ def two_point_schedule(
 
 @dataclass(frozen=True)
 class BarrierSchedule:
-    """The probe's share δ of the Dikin ellipsoid, the step size η, and the expected regret."""
+    """The probe's share δ of the Dikin ellipsoid, the step size η, and the expected regret.
+
+    Attributes
+    ----------
+    delta, eta, regret_bound : float
+    """
 
     delta: float
     eta: float
@@ -165,6 +202,13 @@ def barrier_schedule(
 
     That bounds the regret on H-smooth losses, given δ < 1 and ηdc/δ ≤ 1/4. At long horizons it is
     3 (2ΛH)^(1/3) (dcRT)^(2/3) + 2c. ν is 1 for a ball, and otherwise at most the number of facets.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
+    outer_radius, barrier_parameter, loss_bound, smoothness : float
+        R, ν, c and H.
     """
     T, c = count(horizon, "horizon"), positive(loss_bound, "loss_bound")
     H, d = positive(smoothness, "smoothness", or_zero=True), count(dim, "dim", least=0)
@@ -183,6 +227,11 @@ def lower_rate(*, dim: int, horizon: int) -> float:
     """min(d√T, T): from one loss a round, no learner's worst regret grows more slowly.
 
     This is a rate, for losses and sets of size 1. It leaves out a constant.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
     """
     d, T = count(dim, "dim"), count(horizon, "horizon")
     return min(d * math.sqrt(T), T)
@@ -190,14 +239,27 @@ def lower_rate(*, dim: int, horizon: int) -> float:
 
 @dataclass(frozen=True)
 class OGDSchedule:
-    """Gradient descent's step size η, and the expected regret that it ensures."""
+    """Gradient descent's step size η, and the expected regret that it ensures.
+
+    Attributes
+    ----------
+    eta, regret_bound : float
+    """
 
     eta: float
     regret_bound: float
 
 
 def ogd_schedule(*, outer_radius: float, horizon: int, gradient_bound: float) -> OGDSchedule:
-    """η = R/(G√T) and regret RG√T, for unbiased gradients no longer than G."""
+    """η = R/(G√T) and regret RG√T, for unbiased gradients no longer than G.
+
+    Parameters
+    ----------
+    horizon : int
+        T.
+    outer_radius, gradient_bound : float
+        R and G.
+    """
     R = positive(outer_radius, "outer_radius", or_zero=True)
     G, root = positive(gradient_bound, "gradient_bound"), math.sqrt(count(horizon, "horizon"))
     return OGDSchedule(R / (G * root), R * G * root)
@@ -205,7 +267,12 @@ def ogd_schedule(*, outer_radius: float, horizon: int, gradient_bound: float) ->
 
 @dataclass(frozen=True)
 class Pseudo1dOGDSchedule:
-    """Careful gradient descent's probe δ and step size η, and its theorem's expected regret."""
+    """Careful gradient descent's probe δ and step size η, and its theorem's expected regret.
+
+    Attributes
+    ----------
+    delta, eta, regret_bound : float
+    """
 
     delta: float
     eta: float
@@ -215,7 +282,15 @@ class Pseudo1dOGDSchedule:
 def pseudo1d_ogd_schedule(
     *, diameter: float, horizon: int, loss_bound: float, lipschitz: float, context_bound: float = 1
 ) -> Pseudo1dOGDSchedule:
-    """δ = √(WDC/(3L√T)), η = Wδ/(DC√T) and regret 2√(3WLDC) T^(3/4), whatever the dimension."""
+    """δ = √(WDC/(3L√T)), η = Wδ/(DC√T) and regret 2√(3WLDC) T^(3/4), whatever the dimension.
+
+    Parameters
+    ----------
+    horizon : int
+        T.
+    diameter, loss_bound, lipschitz, context_bound : float
+        W, C, L and D.
+    """
     W, T, C, L, D = _pseudo1d_constants(diameter, horizon, loss_bound, lipschitz, context_bound)
     delta = math.sqrt(W * D * C / (3 * L * math.sqrt(T)))
     eta = W * delta / (D * C * math.sqrt(T))
@@ -224,7 +299,12 @@ def pseudo1d_ogd_schedule(
 
 @dataclass(frozen=True)
 class KernelizedSchedule:
-    """The kernel's width ε and the learning rate η, and the expected regret of exact weights."""
+    """The kernel's width ε and the learning rate η, and the expected regret of exact weights.
+
+    Attributes
+    ----------
+    epsilon, eta, regret_bound : float
+    """
 
     epsilon: float
     eta: float
@@ -244,6 +324,13 @@ def kernelized_schedule(
 
     S = 2C is the losses' spread, B = 2(1 + ln(DW/ε)) bounds the estimate's variance, and
     Λ = ln(LDW√T/S) is the entropy for each dimension. The logarithms are kept from 0 and 1 up.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
+    diameter, loss_bound, lipschitz, context_bound : float
+        W, C, L and D.
     """
     W, T, C, L, D = _pseudo1d_constants(diameter, horizon, loss_bound, lipschitz, context_bound)
     d, S, root = count(dim, "dim", least=0), 2 * C, math.sqrt(T)
@@ -259,6 +346,11 @@ def pseudo1d_lower_rate(*, dim: int, horizon: int) -> float:
     """min(√(dT), T^(3/4)): no pseudo-1d learner's worst regret grows more slowly.
 
     This is a rate, for losses, slopes, contexts and sets of size 1. It leaves out a constant.
+
+    Parameters
+    ----------
+    dim, horizon : int
+        d and T.
     """
     d, T = count(dim, "dim"), count(horizon, "horizon")
     return math.sqrt(min(d, math.sqrt(T)) * T)

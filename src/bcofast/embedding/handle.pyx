@@ -20,6 +20,7 @@ from bcofast.capi cimport (
 from bcofast.learners.base cimport Learner
 
 from bcofast.embedding._views import Views, view_function
+from bcofast.learners.base import checked_learner
 
 cdef enum:
     MESSAGE_BYTES = 500
@@ -59,9 +60,8 @@ cdef class Handle(Stateful):
     cdef char[MESSAGE_BYTES + 1] text
 
     def __cinit__(self, learner):
-        if not isinstance(learner, Learner):
-            raise TypeError(f"learner must be a learner, such as BGD, not {type(learner).__name__}")
-        self.learner, self.feedback = learner, self.scratch((<Learner>learner).feedback_size)
+        self.learner = checked_learner(learner)
+        self.feedback = self.scratch(self.learner.feedback_size)
         self.struct = bcofast_learner(
             BCOFAST_VERSION, self.learner.dim, self.learner.action_size, self.learner.context_size,
             self.learner.feedback_size - 1, <void *>self, ask, tell, cancel, recommend, message,
@@ -91,7 +91,13 @@ cdef class Handle(Stateful):
         )
 
     def check(self, status):
-        """Raise the exception behind a negative status. Any other is returned."""
+        """Raise the exception behind a negative status. Any other is returned.
+
+        Parameters
+        ----------
+        status : int
+            What one of the struct's functions returned.
+        """
         if status < 0:
             raise self.error or ValueError(f"no call through this handle has returned {status}")
         return status

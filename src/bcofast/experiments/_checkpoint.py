@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-import bcofast
+from bcofast._version import __version__
 from bcofast.sets import ConvexSet
 
 HEADER = b'{"format": "bcofast sweep", "version": 1}\n'
@@ -50,7 +50,7 @@ class Checkpoint:
 
 def digest(thing: Any) -> str:
     """The same in any process, for a learner's recipe or a problem that is built the same way."""
-    found = hashlib.sha256(bcofast.__version__.encode())
+    found = hashlib.sha256(__version__.encode())
     for part in _parts(thing, DEPTH):
         found.update(part + b"\0")
     return found.hexdigest()[:24]

@@ -7,8 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bcofast._checks import Floats
-from bcofast.sets import Ball, Box, ConvexSet, Polytope, Simplex
-from bcofast.sets.base import Similar
+from bcofast.sets import ConvexSet
 
 #: The mean loss ends within about this share of the centre's from its least.
 ACCURACY = 1e-10
@@ -65,22 +64,18 @@ def fit(
 
 def _barrier(local: ConvexSet) -> Callable[[Floats, bool], tuple[Floats, Floats]]:
     """Gives the gradient, which is NaN outside the rounded set, and if asked the Hessian."""
-    one = np.eye(local.dim)
-    if isinstance(local, Ball):
+    one, walls = np.eye(local.dim), local._facets
+    if walls is None:
+        if local.inner_radius < local.outer_radius:
+            raise TypeError(
+                "the best weights for given targets need a Ball, Box, Simplex or Polytope"
+            )
 
         def in_ball(z: Floats, with_hessian: bool) -> tuple[Floats, Floats]:
             inverse = 2 / (1 - z @ z) if z @ z < 1 else np.nan
             return inverse * z, inverse * one + inverse**2 * np.outer(z, z) if with_hessian else z
 
         return in_ball
-    if isinstance(local, Box):
-        walls = np.vstack([one, -one])
-    elif isinstance(local, Polytope) and not isinstance(local._shape, Box):
-        walls = local._shape.rows
-    elif isinstance(local, Similar) and isinstance(local._outer, Simplex):
-        walls = 1 - (local._map.backward(one) / local._outer.center).T
-    else:
-        raise TypeError("the best weights for given targets need a Ball, Box, Simplex or Polytope")
 
     def in_walls(z: Floats, with_hessian: bool) -> tuple[Floats, Floats]:
         slack = 1 - walls @ z

@@ -66,7 +66,15 @@ class ContextProblem(Problem):
         return np.array(cycles + (np.arange(len(self.contexts)) < rest), float)
 
     def __call__(self, t: int, y: float) -> float:
-        """The loss in round t, with its noise."""
+        """The loss in round t, with its noise.
+
+        Parameters
+        ----------
+        t : int
+            The round, counted from 0.
+        y : float
+            The played number.
+        """
         return self._oracle(self._targets, False, False).evaluate(count(t, "t", least=0), [y])[0]
 
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import bcofast as bco
 from bcofast._checks import optional
 from bcofast.experiments.context_problems import LowerBound, Regression
 from bcofast.experiments.plots import plot_scaling
@@ -25,6 +24,10 @@ from bcofast.experiments.point_problems import (
 from bcofast.experiments.results import Size, Sweep
 from bcofast.experiments.sweeping import sweep
 from bcofast.experiments.table import Table
+from bcofast.learners import BGD, OGD, BarrierBGD, Optimizer, TwoPointBGD
+from bcofast.pseudo1d import KernelizedEXP3, OptPBCO, Pseudo1dOGD
+from bcofast.sets import Ball, Box
+from bcofast.theory import pseudo1d_lower_rate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,8 +70,8 @@ class Lab:
         return axes
 
 
-def ball(dim: int) -> bco.Ball:
-    return bco.Ball(np.zeros(dim), 1)
+def ball(dim: int) -> Ball:
+    return Ball(np.zeros(dim), 1)
 
 
 def scores(dim: int, rank: int | None = None) -> Regression:
@@ -85,11 +88,11 @@ def bgd_bounds(lab: Lab) -> None:
         (
             left,
             "BGD, bounded",
-            partial(bco.BGD, lipschitz=None),
+            partial(BGD, lipschitz=None),
             NonLipschitz(disc, noise=0.1),
             5 / 6,
         ),
-        (right, "BGD, Lipschitz", bco.BGD, Absolute(disc, [0.3, 0.4], noise=0.1), 3 / 4),
+        (right, "BGD, Lipschitz", BGD, Absolute(disc, [0.3, 0.4], noise=0.1), 3 / 4),
     ]:
         result = lab.sweep({name: kind}, [Linear(disc, noise=0.1), other], horizons)
         lab.fit(result, "rounds", {name: slope})
@@ -98,8 +101,8 @@ def bgd_bounds(lab: Lab) -> None:
 
 def reshaping(lab: Lab) -> None:
     (ax,) = lab.panels("BGD on ever thinner boxes, with the loss along their length")
-    boxes = [bco.Box([-1, -1 / ratio], [1, 1 / ratio]) for ratio in 3.0 ** np.arange(7)]
-    learners = {"as given": partial(bco.BGD, reshape=False), "reshaped": bco.BGD}
+    boxes = [Box([-1, -1 / ratio], [1, 1 / ratio]) for ratio in 3.0 ** np.arange(7)]
+    learners = {"as given": partial(BGD, reshape=False), "reshaped": BGD}
     problems = [Linear(box, [1, 0], noise=0.1) for box in boxes]
     result = lab.sweep(learners, problems, 1e7 if lab.quick else 3e7)
     lab.fit(result, "aspect", {"as given": 1 / 2, "reshaped": 0})
@@ -109,7 +112,7 @@ def reshaping(lab: Lab) -> None:
 def careful_descent(lab: Lab) -> None:
     (ax,) = lab.panels("Careful descent, and BGD on the weights; contexts of rank 2")
     problems = {"absolute": [scores(2**k, 2) for k in range(1, 8)]}
-    result = lab.sweep([bco.BGD, bco.Pseudo1dOGD], problems, 1e6 if lab.quick else 5e6)
+    result = lab.sweep([BGD, Pseudo1dOGD], problems, 1e6 if lab.quick else 5e6)
     lab.fit(result, "dim", {"BGD": 1 / 2, "Pseudo1dOGD": 0})
     plot_scaling(result, "dim", ax=ax)
 
@@ -117,7 +120,7 @@ def careful_descent(lab: Lab) -> None:
 def kernelized(lab: Lab) -> None:
     (ax,) = lab.panels("Kernelized weights: flat lines would be √(dT) exactly")
     problems = {"absolute": [scores(dim) for dim in (2, 4, 8, 16)]}
-    result = lab.sweep(bco.KernelizedEXP3, problems, lab.horizons(1e6, 1e5))
+    result = lab.sweep(KernelizedEXP3, problems, lab.horizons(1e6, 1e5))
     for by in ("rounds", "dim"):
         lab.fit(result, by, {"KernelizedEXP3": 1 / 2})
     for (dim,), rows in result.summary().groups("dim").items():
@@ -132,7 +135,7 @@ def kernelized(lab: Lab) -> None:
 
 
 def crossing(lab: Lab) -> None:
-    learners, horizon = [bco.Pseudo1dOGD, bco.KernelizedEXP3], 300_000 if lab.quick else 1_000_000
+    learners, horizon = [Pseudo1dOGD, KernelizedEXP3], 300_000 if lab.quick else 1_000_000
     axes = lab.panels(
         "Along T, at d = 1", f"Along d, at T = {horizon:,}", "The lower bound's problem"
     )
@@ -148,9 +151,9 @@ def crossing(lab: Lab) -> None:
         plot_scaling(result, by, ax=ax)
         by_dim, picks = {problem.domain.dim: problem for problem in problems}, Table()
         for row in result.summary():
-            chooser = by_dim[row["dim"]].learner(bco.OptPBCO, row["rounds"])
+            chooser = by_dim[row["dim"]].learner(OptPBCO, row["rounds"])
             if getattr(chooser, "choice", None) == row["learner"]:
-                rate = bco.theory.pseudo1d_lower_rate(dim=row["dim"], horizon=row["rounds"])
+                rate = pseudo1d_lower_rate(dim=row["dim"], horizon=row["rounds"])
                 picks.append(row | {"rate": rate})
         picks.sort(key=itemgetter(by))
         sizes, means, rates = map(picks.column, (by, "mean", "rate"))
@@ -162,7 +165,7 @@ def crossing(lab: Lab) -> None:
 def feedback(lab: Lab) -> None:
     axes = lab.panels("A noisy quadratic, least inside the ball", "The same, least outside it")
     predicted = {"BGD": 3 / 4, "BarrierBGD": 2 / 3, "TwoPointBGD": 1 / 2, "OGD": 1 / 2}
-    learners = [*(getattr(bco, name) for name in predicted), bco.Optimizer]
+    learners = [BGD, BarrierBGD, TwoPointBGD, OGD, Optimizer]
     for ax, name, place in zip(axes, ("inside", "outside"), (0.25, 0.75), strict=True):
         problem = Quadratic(ball(4), np.full(4, place), noise=0.1)
         result = lab.sweep(learners, {name: problem}, lab.horizons(3e6, 1e6))

@@ -82,11 +82,25 @@ class PointProblem(Problem):
         return Stage(self._oracle(self.best(rounds), learner.needs_gradient))
 
     def __call__(self, t: int, x: ArrayLike) -> float:
-        """The loss in round t, with its noise."""
+        """The loss in round t, with its noise.
+
+        Parameters
+        ----------
+        t : int
+            The round, counted from 0.
+        x : array_like
+        """
         return self._oracle(self.domain.center, False).evaluate(count(t, "t", least=0), x)[0]
 
     def gradient(self, t: int, x: ArrayLike) -> Floats:
-        """The gradient of the loss in round t."""
+        """The gradient of the loss in round t.
+
+        Parameters
+        ----------
+        t : int
+            The round, counted from 0.
+        x : array_like
+        """
         return self._oracle(self.domain.center, True).evaluate(count(t, "t", least=0), x)[1]
 
 

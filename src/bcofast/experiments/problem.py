@@ -16,7 +16,7 @@ from bcofast._checks import Floats, count, generator, positive, set_point
 from bcofast.learners import Learner
 from bcofast.pseudo1d import Pseudo1dLearner
 from bcofast.running.driver import Environment, Stage
-from bcofast.sets import ConvexSet
+from bcofast.sets.base import ConvexSet, checked_domain
 
 if TYPE_CHECKING:
     from bcofast._checks import Seed
@@ -47,15 +47,18 @@ class Problem(Environment):
     context_bound: float | None = None
 
     def __init__(self, domain: ConvexSet, noise: float, random: np.random.Generator) -> None:
-        if not isinstance(domain, ConvexSet):
-            raise TypeError(f"domain must be a set, such as a Box, not {type(domain).__name__}")
-        domain.rounded()  # so that every copy of the problem has the same analysis
+        checked_domain(domain).rounded()  # so that every copy of the problem has the same analysis
         self.domain, self.noise = domain, positive(noise, "noise", or_zero=True)
         self._noise_seed = int(random.integers(2**63))
         self._bests: dict[int, Floats] = {}
 
     def best(self, rounds: int) -> Floats:
-        """The fixed point, or weights, with the least total loss over the first `rounds` rounds."""
+        """The fixed point, or weights, with the least total loss over the first `rounds` rounds.
+
+        Parameters
+        ----------
+        rounds : int
+        """
         rounds = max(1, count(rounds, "rounds", least=0))
         if rounds not in self._bests:
             self._bests[rounds] = self._find_best(rounds)
@@ -66,8 +69,14 @@ class Problem(Environment):
     ) -> Learner:
         """A learner on this problem's set, given whichever of the constants it takes.
 
-        `kind` is a learner's class, or a `functools.partial` of one. Its own options, and
-        `options`, come before the problem's constants.
+        Parameters
+        ----------
+        kind : type or functools.partial
+            A learner's class, or a partial of one, whose options come before the constants.
+        horizon : int
+        rng : seed or Generator, optional
+        **options
+            More arguments for the learner. They come before all others.
         """
         known: dict[str, Any] = {name: getattr(self, name) for name in CONSTANTS}
         plain = getattr(kind, "func", kind)
@@ -82,7 +91,12 @@ class Problem(Environment):
         return kind(self.domain, **given)
 
     def reseeded(self, seed: int) -> Self:
-        """The same problem with other noise."""
+        """The same problem with other noise.
+
+        Parameters
+        ----------
+        seed : int
+        """
         other = copy.copy(self)
         words = [self._noise_seed, count(seed, "seed", least=0)]
         other._noise_seed = int(generator(words).integers(2**63))

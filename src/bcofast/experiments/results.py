@@ -65,6 +65,10 @@ class Sweep:
 
         A series with one size has no row. A seed that failed at any size is left out. Where a
         mean is not positive, the slope is NaN.
+
+        Parameters
+        ----------
+        by : {"rounds", "dim", "aspect"}
         """
         found, fixed = Table(), held_fixed(by)
         for series, rows in self.table.groups(*fixed).items():
@@ -80,11 +84,21 @@ class Sweep:
         return found
 
     def to_csv(self, path: FilePath) -> None:
-        """Write `table`."""
+        """Write `table`.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         self.table.to_csv(path)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """`plot_scaling` if there are several horizons, and otherwise `plot_regret`."""
+        """`plot_scaling` if there are several horizons, and otherwise `plot_regret`.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+        """
         from bcofast.experiments import plots
 
         if len(set(self.table.column("rounds"))) > 1:

@@ -15,18 +15,33 @@ class Table(list[dict[str, Any]]):
     """A list of dicts with the same keys. ``pandas.DataFrame(table)`` reads it."""
 
     def groups(self, *columns: str) -> dict[tuple[Any, ...], Table]:
-        """The rows for each combination of these columns' values, in order of appearance."""
+        """The rows for each combination of these columns' values, in order of appearance.
+
+        Parameters
+        ----------
+        *columns : str
+        """
         found: dict[tuple[Any, ...], Table] = {}
         for row in self:
             found.setdefault(tuple(row[column] for column in columns), Table()).append(row)
         return found
 
     def column(self, name: str) -> list[Any]:
-        """One column's values."""
+        """One column's values.
+
+        Parameters
+        ----------
+        name : str
+        """
         return [row[name] for row in self]
 
     def to_csv(self, path: FilePath) -> None:
-        """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
+        """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets an apostrophe.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         with open(path, "w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(
                 [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in line]

@@ -69,6 +69,8 @@ def scipy_method(
         Whether to print the result.
     tol, jac, hess, hessp
         Not used: there is no test of convergence, and no use for derivatives.
+    **unknown
+        Other options are ignored, with a warning.
 
     Returns
     -------

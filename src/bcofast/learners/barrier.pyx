@@ -2,9 +2,10 @@
 
 from bcofast._kernels cimport vec
 from bcofast._rng cimport Sphere
-from bcofast.learners.base cimport PointLearner, checked_domain
+from bcofast.learners.base cimport PointLearner
 from bcofast.sets._barriers cimport Barrier
 
+from bcofast.sets.base import checked_domain
 from bcofast.theory import barrier_schedule
 
 # In the barrier's own norm, where the schedule's steps are at most 1/4.

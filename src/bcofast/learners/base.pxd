@@ -111,4 +111,3 @@ cdef class PointLearner(Learner):
 
 
 cdef double read_loss(object loss) except? -1
-cdef object checked_domain(object domain)

@@ -1,13 +1,11 @@
-from typing import Any, SupportsFloat, TypeVar
+from typing import Any, SupportsFloat
 
 from bcofast._checks import Floats
 from bcofast._files import FilePath
 from bcofast._state import Stateful
 from bcofast.sets.base import ConvexSet
 
-_L = TypeVar("_L", bound=Learner)
-
-def _rebuild(kind: type[_L], settings: dict[str, Any], state: dict[str, Any]) -> _L: ...
+def checked_learner(learner: object) -> Learner: ...
 
 class Learner(Stateful):
     @property

@@ -7,7 +7,6 @@ from libc.math cimport INFINITY, isinf, isnan
 from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, new_vector
-from bcofast._state cimport rebuild
 
 import threading
 import time
@@ -16,6 +15,7 @@ import warnings
 from bcofast._archive import write
 from bcofast._saveable import array_bytes, from_tree, to_tree
 from bcofast._signature import SignatureFromDocstring
+from bcofast._state import rebuild
 from bcofast.sets.base import ConvexSet
 
 # A file's settings may call for no array that is larger than twice its own arrays, plus this.
@@ -41,21 +41,15 @@ cdef double read_loss(object loss) except? -1:
         raise TypeError(f"a loss must be one real number, not {found}") from None
 
 
-cdef object checked_domain(object domain):
-    if not isinstance(domain, ConvexSet):
-        raise TypeError(f"domain must be a set, such as a Box, not {type(domain).__name__}")
-    return domain
+def checked_learner(learner):
+    if not isinstance(learner, Learner):
+        raise TypeError(f"learner must be a learner, such as BGD, not {type(learner).__name__}")
+    return learner
 
 
 @cython.final
 cdef class LatestTicket:
     pass
-
-
-def _rebuild(kind, settings, state):
-    cdef Learner learner = kind(**settings)
-    learner.restore(state)
-    return learner
 
 
 cdef class Learner(Stateful):
@@ -67,6 +61,8 @@ cdef class Learner(Stateful):
     Attributes
     ----------
     domain : ConvexSet
+    context_size : int
+        The length of a context, or 0 for a learner that takes none.
     rounds : int
         The losses told so far, failed ones included.
     failed : int
@@ -200,14 +196,27 @@ cdef class Learner(Stateful):
         return 0
 
     def tell(self, loss, *, ticket=None):
-        """Report the loss of an open ask. Without a `ticket`, exactly one ask must be open."""
+        """Report the loss of an open ask.
+
+        Parameters
+        ----------
+        loss : float
+            NaN for a failed measurement.
+        ticket : int, optional
+            The ask's `ticket`. Without it, exactly one ask must be open.
+        """
         cdef double feedback = read_loss(loss)
         if self.feedback_size > 1:
             raise TypeError(f"{type(self).__name__} needs more feedback than a loss")
         self.close_ask(&feedback, ticket)
 
     def cancel(self, ticket):
-        """Drop an open ask, whose loss will never come."""
+        """Drop an open ask, whose loss will never come.
+
+        Parameters
+        ----------
+        ticket : int
+        """
         if ticket is None:
             raise TypeError("cancel needs a ticket, not None")
         self.close_ask(NULL, ticket)
@@ -255,6 +264,10 @@ cdef class Learner(Stateful):
         """Write a file from which `bcofast.load` continues bit for bit, open asks included.
 
         The write is atomic: after a crash, `path` holds either the old file or the new one.
+
+        Parameters
+        ----------
+        path : str or path-like
         """
         write(path, to_tree(self))
 
@@ -281,7 +294,7 @@ cdef class Learner(Stateful):
         return saved | {"domain": from_tree(saved["domain"], given, ConvexSet)}
 
     def __reduce__(self):
-        return _rebuild, (type(self), self.settings, self._state())
+        return rebuild, (type(self), self.settings, self._state())
 
     def __repr__(self):
         return f"<{type(self).__name__} on {self.domain!r} after {self.rounds} rounds>"

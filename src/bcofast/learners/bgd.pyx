@@ -1,9 +1,9 @@
 """Bandit Gradient Descent."""
 
 from bcofast.learners._descent cimport SphereDescent
-from bcofast.learners.base cimport checked_domain
 
 from bcofast._checks import positive
+from bcofast.sets.base import checked_domain
 from bcofast.theory import bgd_schedule
 
 

@@ -5,10 +5,11 @@ from libc.string cimport memcpy
 
 from bcofast._arrays cimport address, new_vector, read_vector
 from bcofast._kernels cimport vec
-from bcofast.learners.base cimport PointLearner, checked_domain, read_loss
+from bcofast.learners.base cimport PointLearner, read_loss
 from bcofast.sets._projectors cimport Projector
 
 from bcofast._checks import generator
+from bcofast.sets.base import checked_domain
 from bcofast.theory import ogd_schedule
 
 
@@ -53,7 +54,16 @@ cdef class OGD(PointLearner):
         self.build(dict(domain=domain, horizon=horizon, gradient_bound=gradient_bound), 0)
 
     def tell(self, loss, *, gradient=None, ticket=None):
-        """Report the loss and the `gradient` at the played point. A NaN loss needs no gradient."""
+        """Report the loss and the gradient at the played point.
+
+        Parameters
+        ----------
+        loss : float
+        gradient : array_like
+            It may be left out if the loss is NaN.
+        ticket : int, optional
+            The ask's `ticket`. Without it, exactly one ask must be open.
+        """
         values = new_vector(1 + self.dim)
         cdef double *feedback = <double *>address(values)
         feedback[0] = read_loss(loss)

@@ -6,6 +6,7 @@ from bcofast.learners._planner cimport Planner
 from bcofast.learners._prober cimport Prober
 from bcofast.learners._sentry cimport Sentry, Verdict
 from bcofast.learners._surrogate cimport Surrogate
+from bcofast.learners._two_values cimport TwoValues
 from bcofast.learners.base cimport PointLearner
 from bcofast.sets._maps cimport AffineMap
 
@@ -28,15 +29,13 @@ cdef class Optimizer(PointLearner):
     cdef Drift drift
     cdef Sentry sentry
     cdef Prober prober
+    cdef TwoValues two_values
 
     cdef Scales scales  # `slope` is zero until there is a model
     cdef double *center  # the model's origin, and the best guess
     # Each restart begins an era, and losses from an earlier one are ignored.
     cdef int64_t era, age, has_asked
     cdef int64_t planned_at, shaped_at, plan_is_due
-    # The latest loss and the latest other one, and how often they have swapped: -1 after a third.
-    cdef double latest, other
-    cdef int64_t swaps
     cdef double *step
     cdef double *work
 
@@ -48,7 +47,6 @@ cdef class Optimizer(PointLearner):
     cdef bint is_due_home(self) noexcept nogil
     cdef int explore(self, double *point, int purpose) except -1 nogil
     cdef bint may_beat(self, double *point, double *other, double luck) noexcept nogil
-    cdef void note_new_value(self, double loss) noexcept nogil
     cdef void search_on(self) noexcept nogil
     cdef void learn_without_model(self, const double *point, double loss) noexcept nogil
     cdef bint refit(self) noexcept nogil

@@ -1,8 +1,9 @@
 """The default learner: a local quadratic model, played by Thompson sampling within a trust region.
 
 `_surrogate` is the model, and `_opening` finds its scales. `_planner` and `_prober` choose points.
-`_drift` and `_sentry` detect slow and sudden change. Everything works in the set's rounded
-coordinates. A *surprise* is a residual in units of its predicted standard deviation.
+`_drift` and `_sentry` detect slow and sudden change, and `_two_values` a hit-or-miss loss.
+Everything works in the set's rounded coordinates. A *surprise* is a residual in units of its
+predicted standard deviation.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
@@ -25,7 +26,8 @@ from bcofast.learners._sentry cimport (
     RESTART_HERE,
 )
 from bcofast.learners._surrogate cimport LEVEL, SLOPES, Forecast
-from bcofast.learners.base cimport checked_domain
+
+from bcofast.sets.base import checked_domain
 
 cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 cdef double CENTER_STEP = 0.34  # the most that a plan moves the centre, in trust radii
@@ -39,10 +41,6 @@ cdef double CLIP = 2.5, CLIPPED_MEAN = 0.977
 cdef double NOISE_GAIN = 0.006, MISFIT_GAIN = 0.009
 cdef double YOUNG_NOISE_GAIN = 0.7  # over the age, while that is more
 cdef double LEAST_MISFIT = 1e-3, MOST_MISFIT = 1
-
-# A loss that switches between two values, such as hit or miss, has no outliers: its rare value is
-# the signal. Taking its noise for this share of the gap keeps every surprise ordinary.
-cdef double COARSE_NOISE = 0.45
 
 cdef enum:
     CENTER_TURNS = 30  # of the planner's solver
@@ -102,11 +100,10 @@ cdef class Optimizer(PointLearner):
         self.model = Surrogate(d, curved, chart.domain._spread)
         self.opening, self.drift, self.sentry = Opening(self.model), Drift(self.model), Sentry(d)
         self.planner = Planner(self.model, chart.domain._new_projector())
-        self.prober = Prober(self.planner, rng)
+        self.prober, self.two_values = Prober(self.planner, rng), TwoValues()
         self.keep_state()
         self.step, self.work = self.scratch(domain.dim), self.scratch(domain.dim)
         self.restart(self.home, INFINITY)
-        self.latest = self.other = INFINITY
         self.has_asked, self.accepts_infinity = False, True
         return POINT + 2 * d
 
@@ -117,14 +114,12 @@ cdef class Optimizer(PointLearner):
         self.keep_part("drift", self.drift)
         self.keep_part("sentry", self.sentry)
         self.keep_part("prober", self.prober)
+        self.keep_part("two_values", self.two_values)
         self.center = self.keep_doubles("center", self.local_dim)
         self.keep_double("slope", &self.scales.slope)
         self.keep_double("noise", &self.scales.noise)
         self.keep_double("misfit", &self.scales.misfit)
         self.keep_double("bend", &self.scales.bend)
-        self.keep_double("latest", &self.latest)
-        self.keep_double("other", &self.other)
-        self.keep_int("swaps", &self.swaps)
         self.keep_int("era", &self.era)
         self.keep_int("age", &self.age)
         self.keep_int("has_asked", &self.has_asked)
@@ -202,8 +197,9 @@ cdef class Optimizer(PointLearner):
             return 0
         if self.plan_is_due:  # first, because it is the only part that can raise
             self.plan()
-        if self.swaps >= 0 and loss < INFINITY and loss != self.latest:
-            self.note_new_value(loss)
+        if self.two_values.is_news(loss):
+            self.model.coarseness = self.two_values.note(loss)
+            self.scales.noise = max(self.scales.noise, self.model.coarseness)
         if self.scales.slope:
             self.learn_with_model(<int>memo[PURPOSE], memo + POINT, loss)
         elif loss == INFINITY:
@@ -211,13 +207,6 @@ cdef class Optimizer(PointLearner):
         else:
             self.learn_without_model(memo + POINT, loss)
         return 0
-
-    cdef void note_new_value(self, double loss) noexcept nogil:
-        if self.other < INFINITY:
-            self.swaps = self.swaps + 1 if loss == self.other else -1
-        self.latest, self.other = loss, self.latest
-        self.model.coarseness = COARSE_NOISE * fabs(loss - self.other) if self.swaps > 0 else 0
-        self.scales.noise = max(self.scales.noise, self.model.coarseness)
 
     cdef void search_on(self) noexcept nogil:
         """An infinite loss before there is a model: stay nearer a good point, or look for one."""

@@ -6,8 +6,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from bcofast.learners._descent cimport SphereDescent
-from bcofast.learners.base cimport checked_domain
 
+from bcofast.sets.base import checked_domain
 from bcofast.theory import two_point_schedule
 
 # The memo.

@@ -1,10 +1,19 @@
-from typing import Any
+from typing import Any, NotRequired, TypedDict, type_check_only
 
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats
+from bcofast._checks import Floats, Seed
 from bcofast.learners.base import Learner
 from bcofast.pseudo1d.models import Model
+
+@type_check_only
+class TheoremSettings(TypedDict):
+    horizon: int
+    loss_bound: float
+    lipschitz: float
+    context_bound: NotRequired[float]
+    model: NotRequired[Model | str | None]
+    rng: NotRequired[Seed]
 
 class Pseudo1dLearner(Learner):
     @property

@@ -13,7 +13,7 @@ from bcofast._arrays cimport (
     read_vector,
 )
 from bcofast._kernels cimport vec
-from bcofast.learners.base cimport Learner, checked_domain
+from bcofast.learners.base cimport Learner
 from bcofast.pseudo1d._reach cimport new_reach
 from bcofast.pseudo1d.models cimport read_model
 
@@ -21,6 +21,7 @@ import numpy as np
 
 from bcofast._checks import generator, positive
 from bcofast._saveable import from_tree, to_tree
+from bcofast.sets.base import checked_domain
 
 cdef enum:
     BISECTIONS = 60
@@ -107,14 +108,24 @@ cdef class Pseudo1dLearner(Learner):
         return self.model.link(score, action)
 
     def ask(self, context):
-        """The number to play for this context. Some weights in the set produce it."""
+        """The number to play for this context. Some weights in the set produce it.
+
+        Parameters
+        ----------
+        context : array_like, shape (context_size,)
+        """
         cdef double played
         context = read_vector(context, self.context_size, "the context")
         self.open_ask(<double *>address(context), &played)
         return played
 
     def predict(self, context):
-        """What the recommended weights give for a context, or for each row of contexts."""
+        """What the recommended weights give for a context, or for each row of contexts.
+
+        Parameters
+        ----------
+        context : array_like, shape (context_size,) or (rows, context_size)
+        """
         weights = self.recommend()
         contexts = read_points(context, self.context_size, "the context")
         numbers = new_vector(count_points(contexts))
@@ -128,7 +139,10 @@ cdef class Pseudo1dLearner(Learner):
     def played_weights(self, ticket=None):
         """Weights in the set that produce the number of an open ask.
 
-        Without a `ticket`, exactly one ask must be open.
+        Parameters
+        ----------
+        ticket : int, optional
+            The ask's `ticket`. Without it, exactly one ask must be open.
         """
         cdef const double *memo
         self.acquire()

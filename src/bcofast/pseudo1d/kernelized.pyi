@@ -1,8 +1,6 @@
-from typing import Literal
+from typing import Literal, Unpack
 
-from bcofast._checks import Seed
-from bcofast.pseudo1d.base import Pseudo1dLearner
-from bcofast.pseudo1d.models import Model
+from bcofast.pseudo1d.base import Pseudo1dLearner, TheoremSettings
 from bcofast.sets.base import ConvexSet
 
 class KernelizedEXP3(Pseudo1dLearner):
@@ -10,15 +8,10 @@ class KernelizedEXP3(Pseudo1dLearner):
         self,
         domain: ConvexSet,
         *,
-        horizon: int,
-        loss_bound: float,
-        lipschitz: float,
-        context_bound: float = 1.0,
-        model: Model | str | None = None,
         method: Literal["particles", "gaussian"] | None = None,
         particles: int | None = None,
         variance_reduced: bool = False,
-        rng: Seed = None,
+        **settings: Unpack[TheoremSettings],
     ) -> None: ...
     @property
     def method(self) -> str: ...

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bcofast._checks import count
 from bcofast._native import native_addresses
-from bcofast.learners.base import Learner
+from bcofast.learners.base import Learner, checked_learner
 from bcofast.learners.optimizer import Optimizer
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop
@@ -102,8 +102,7 @@ def run(
     stop : threading.Event, optional
         Another thread may set it to end the run early.
     """
-    if not isinstance(learner, Learner):
-        raise TypeError(f"learner must be a learner, such as BGD, not {type(learner).__name__}")
+    checked_learner(learner)
     rounds = count(rounds, "rounds", least=0)
     if isinstance(loss, Environment):
         if contexts is not None:

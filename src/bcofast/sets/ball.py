@@ -14,7 +14,14 @@ from bcofast.sets.base import Chart, ConvexSet, brief
 
 
 class Ball(ConvexSet):
-    """The points within `radius` of `center`. A radius of zero gives a single point."""
+    """The points within `radius` of `center`.
+
+    Parameters
+    ----------
+    center : array_like
+    radius : float
+        Zero gives a single point.
+    """
 
     def __init__(self, center: ArrayLike, radius: float) -> None:
         self.center = set_point(center, "center")

@@ -24,8 +24,14 @@ if TYPE_CHECKING:
 ROUNDING = 2.0**-46
 
 
+class UnsuitableSetError(TypeError):
+    """A learner cannot work on this kind of set."""
+
+
 class Chart:
     """A set in coordinates of its own, and the affine maps between those and the user's.
+
+    `ConvexSet.rounded` makes one.
 
     Attributes
     ----------
@@ -36,15 +42,25 @@ class Chart:
         (L * stretch)-Lipschitz in z.
     """
 
-    def __init__(self, domain: ConvexSet, map: AffineMap, stretch: float) -> None:
-        self.domain, self._map, self.stretch = domain, map, stretch
+    def __init__(self, domain: ConvexSet, _map: AffineMap, stretch: float) -> None:
+        self.domain, self._map, self.stretch = domain, _map, stretch
 
     def forward(self, x: ArrayLike) -> Floats:
-        """The z of a point x of the set, or of one point per row."""
+        """The z of a point x of the set, or of one point per row.
+
+        Parameters
+        ----------
+        x : array_like, shape (dim,) or (points, dim)
+        """
         return self._map.forward(x)
 
     def backward(self, z: ArrayLike) -> Floats:
-        """The x of a point z, or of one point per row."""
+        """The x of a point z, or of one point per row.
+
+        Parameters
+        ----------
+        z : array_like, shape (affine_dim,) or (points, affine_dim)
+        """
         return self._map.backward(z)
 
 
@@ -67,7 +83,12 @@ class ConvexSet(ABC):
     outer_radius: float
 
     def project(self, y: ArrayLike) -> Floats:
-        """The nearest point of the set to `y`, or to each row of `y`."""
+        """The nearest point of the set to `y`, or to each row of `y`.
+
+        Parameters
+        ----------
+        y : array_like, shape (dim,) or (points, dim)
+        """
         idle = self._idle_projectors
         try:
             projector = idle.pop()
@@ -81,8 +102,12 @@ class ConvexSet(ABC):
     def contains(self, x: ArrayLike, tol: float = 1e-9) -> bool | NDArray[np.bool_]:
         """Whether `x`, or each row of `x`, is in the set.
 
-        A point may lie outside by rounding error plus `tol`. For a set smaller than 1, `tol` is
-        relative to the set's size.
+        Parameters
+        ----------
+        x : array_like, shape (dim,) or (points, dim)
+        tol : float
+            How far a point may lie outside, beyond rounding error. For a set smaller than 1, it is
+            relative to the set's size.
         """
         points = real_array(x, "x")
         if points.ndim not in (1, 2) or points.shape[-1] != self.dim:
@@ -95,12 +120,24 @@ class ConvexSet(ABC):
         return bool(inside[0]) if points.ndim == 1 else inside
 
     def scaled(self, factor: float) -> ConvexSet:
-        """The set shrunk about its centre: center + factor * (set - center)."""
+        """The set shrunk about its centre: center + factor * (set - center).
+
+        Parameters
+        ----------
+        factor : float
+            Zero gives the centre alone.
+        """
         factor = positive(factor, "factor", or_zero=True)
         return self._scaled(factor) if factor > 1e-100 and self.affine_dim else Point(self.center)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:
-        """`n` uniform points, one per row."""
+        """`n` uniform points, one per row.
+
+        Parameters
+        ----------
+        n : int
+        rng : seed or Generator, optional
+        """
         domain = self if self.affine_dim else Point(self.center)
         return domain._sample(count(n, "n", least=0), generator(rng))
 
@@ -116,7 +153,7 @@ class ConvexSet(ABC):
 
     def _new_barrier(self) -> Barrier:
         if self.affine_dim:
-            raise TypeError(
+            raise UnsuitableSetError(
                 f"a {type(self).__name__} has no barrier; use a Ball, Box, Simplex or Polytope"
             )
         return MappedBarrier(BallBarrier(0), self._hull_map())
@@ -134,6 +171,11 @@ class ConvexSet(ABC):
     def _bounds(self) -> tuple[Floats, Floats]:
         """Limits on each coordinate, to which a point is clipped so that they hold exactly."""
         return np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
+
+    @property
+    def _facets(self) -> Floats | None:
+        """A polyhedron's rows, with rows @ (x - center) ≤ 1 within the affine hull."""
+        return None
 
     @property
     def _spread(self) -> float:
@@ -190,6 +232,12 @@ class ConvexSet(ABC):
         return {name: value for name, value in vars(self).items() if name != "_idle_projectors"}
 
 
+def checked_domain(domain: object) -> ConvexSet:
+    if not isinstance(domain, ConvexSet):
+        raise TypeError(f"domain must be a set, such as a Box, not {type(domain).__name__}")
+    return domain
+
+
 def _check_outline(domain: ConvexSet, saved: Tree) -> None:
     found = ConvexSet._to_tree(domain)
     for name in ("center", "affine_dim", "inner_radius", "outer_radius", "basis"):
@@ -236,6 +284,12 @@ class Similar(ConvexSet):
 
     def _new_barrier(self) -> Barrier:
         return MappedBarrier(self._outer._new_barrier(), self._map, inverts=True)
+
+    @property
+    def _facets(self) -> Floats | None:
+        if (rows := self._outer._facets) is None:
+            return None
+        return rows @ (self._map.backward(self.center + np.eye(self.dim)) - self._outer.center).T
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
         return self._map.forward(self._outer._sample(n, random))

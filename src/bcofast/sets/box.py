@@ -20,8 +20,12 @@ from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
 class Box(ConvexSet):
     """The points with lb ≤ x ≤ ub.
 
-    Either bound may be one number for all coordinates. Where the two are equal the coordinate is
-    fixed. Learners keep the bounds exactly, with no rounding error.
+    Learners keep the bounds exactly, with no rounding error.
+
+    Parameters
+    ----------
+    lb, ub : float or array_like
+        Either may be one number for all coordinates. Where they are equal the coordinate is fixed.
     """
 
     def __init__(self, lb: ArrayLike, ub: ArrayLike) -> None:
@@ -67,6 +71,12 @@ class Box(ConvexSet):
     @property
     def _bounds(self) -> tuple[Floats, Floats]:
         return self.lb, self.ub
+
+    @property
+    def _facets(self) -> Floats:
+        free = self._half_widths > 0
+        rows = np.eye(self.dim)[free] / self._half_widths[free, None]
+        return np.vstack([rows, -rows])
 
     @property
     def _spread(self) -> float:

@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from bcofast._archive import Tree
 from bcofast._checks import Floats
-from bcofast._saveable import Given, from_tree, saved_size, to_tree
+from bcofast._saveable import Given
 from bcofast.sets._active_set import ActiveSetProjector, InconsistentError, ReducedProjector
 from bcofast.sets._barriers import Barrier, MappedBarrier, RowsBarrier
 from bcofast.sets._constraints import Constraints, clean, read_constraints
 from bcofast.sets._geometry import Geometry, analyse
-from bcofast.sets._hull import DEPENDENT, FLAT, solve_equalities
 from bcofast.sets._maps import AffineMap, DenseMap
 from bcofast.sets._projectors import BoxProjector, Projector
+from bcofast.sets._reduction import Reduction, eliminate_equalities
 from bcofast.sets._walk import hit_and_run
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet
 from bcofast.sets.box import Box
@@ -29,12 +29,6 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
 
     Matrix = ArrayLike | sparray | spmatrix
-
-#: With more equalities than this for each variable, it is faster to eliminate them than to keep
-#: them tight, although the bounds then become dense rows.
-ELIMINATED_SHARE = 0.15
-#: Elimination mixes the variables, so it is not used where their sizes differ by more than this.
-UNLIKE_UNITS = 2.0**22
 
 
 class Polytope(ConvexSet):
@@ -101,25 +95,8 @@ class Polytope(ConvexSet):
         return ReducedProjector(ActiveSetProjector(reduced, blur), hull, given.lb, given.ub)
 
     @cached_property
-    def _reduced(self) -> tuple[AffineMap, Constraints, float] | None:
-        """The constraints within the solutions of the equalities, where that pays."""
-        given = self._constraints
-        if np.count_nonzero(given.low == given.high) <= ELIMINATED_SHARE * self.dim:
-            return None
-        if given.units.max() > UNLIKE_UNITS * given.units.min():
-            return None
-        origin, basis = solve_equalities(*given.equalities())
-        rows = np.vstack([given.rows @ basis, basis])
-        values = np.r_[given.rows @ origin, origin]
-        low, high = np.r_[given.low, given.lb] - values, np.r_[given.high, given.ub] - values
-        blur = float(np.linalg.norm(origin))
-        constant = np.linalg.norm(rows, axis=1) <= DEPENDENT
-        if not basis.size or np.maximum(low, -high)[constant].max(initial=0) > FLAT * blur:
-            return None  # a point, or likely empty: the solver decides
-        kept = ~constant & (np.isfinite(low) | np.isfinite(high))
-        free = np.full(basis.shape[1], np.inf)
-        reduced = Constraints(rows[kept], low[kept], high[kept], -free, free)
-        return DenseMap(origin, basis, basis.T), reduced, blur
+    def _reduced(self) -> Reduction | None:
+        return eliminate_equalities(self._constraints)
 
     def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
         given, sizes = self._constraints, abs(points) + self._constraints.units
@@ -159,6 +136,11 @@ class Polytope(ConvexSet):
     @property
     def _bounds(self) -> tuple[Floats, Floats]:
         return self._constraints.lb, self._constraints.ub
+
+    @property
+    def _facets(self) -> Floats:
+        shape = self._shape
+        return shape._facets if isinstance(shape, Box) else shape.rows @ shape.inverse
 
     def _scaled(self, factor: float) -> ConvexSet:
         if isinstance(self._shape, Box):
@@ -216,11 +198,8 @@ class Polytope(ConvexSet):
         if isinstance(self._shape, Box):
             return tree
         tree["geometry"] = self._shape.to_tree()
-        if vars(self).get("_reduced") and self._reduced:
-            hull, inner, blur = self._reduced
-            tree["reduced"] = {"hull": to_tree(hull), "constraints": inner.to_tree(), "blur": blur}
-        elif "_reduced" in vars(self):
-            tree["reduced"] = None
+        if "_reduced" in vars(self):
+            tree["reduced"] = self._reduced and self._reduced.to_tree()
         charts = {"rigid": self._rigid, "round": self._round}
         return tree | {name: local._to_tree() for name, local in charts.items() if local}
 
@@ -231,7 +210,8 @@ class Polytope(ConvexSet):
             return _assemble(constraints, Box(constraints.lb, constraints.ub))
         polytope = _assemble(constraints, Geometry.from_tree(tree["geometry"], len(constraints.lb)))
         if "reduced" in tree:
-            polytope._reduced = _read_reduced(tree["reduced"], polytope.dim, given)
+            saved = tree["reduced"]
+            polytope._reduced = None if saved is None else Reduction.from_tree(saved, polytope.dim)
         polytope._rigid, polytope._round = (
             cls._from_tree(tree[name], given) if name in tree else None
             for name in ("rigid", "round")
@@ -243,18 +223,6 @@ class Polytope(ConvexSet):
 
     def __repr__(self) -> str:
         return f"<Polytope of {len(self._constraints.rows)} rows in {self.dim} variables>"
-
-
-def _read_reduced(
-    tree: Tree | None, dim: int, given: Given
-) -> tuple[AffineMap, Constraints, float] | None:
-    if tree is None:
-        return None
-    hull = from_tree(tree["hull"], given, DenseMap)
-    if hull.dim != dim:
-        raise ValueError("the saved hull does not fit its polytope")
-    inner = Constraints.from_tree(tree["constraints"], hull.local_dim)
-    return hull, inner, saved_size(tree, "blur")
 
 
 def _assemble(constraints: Constraints, shape: Geometry | Box) -> Polytope:

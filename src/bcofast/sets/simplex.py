@@ -16,7 +16,13 @@ from bcofast.sets.base import ConvexSet
 
 
 class Simplex(ConvexSet):
-    """The points of `dim` coordinates that are non-negative and sum to `total`."""
+    """The points of `dim` coordinates that are non-negative and sum to `total`.
+
+    Parameters
+    ----------
+    dim : int
+    total : float
+    """
 
     def __init__(self, dim: int, total: float = 1.0) -> None:
         self.dim = count(dim, "dim", most=MAX_DIM)
@@ -38,6 +44,10 @@ class Simplex(ConvexSet):
     @property
     def _bounds(self) -> tuple[Floats, Floats]:
         return np.zeros(self.dim), np.full(self.dim, self.total)
+
+    @property
+    def _facets(self) -> Floats:
+        return np.diag(-1 / self.center)
 
     def _hull_map(self) -> AffineMap:
         return SumZeroMap(self.center, 1.0) if self.affine_dim else super()._hull_map()

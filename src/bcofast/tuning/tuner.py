@@ -14,7 +14,7 @@ import numpy as np
 
 from bcofast._archive import Tree
 from bcofast._saveable import Given, Saveable, from_tree, saved_array, to_tree
-from bcofast.learners.base import _rebuild
+from bcofast._state import rebuild
 from bcofast.sets import ConvexSet
 from bcofast.tuning._learner import GridOptimizer, checked_loss
 from bcofast.tuning._space import Space
@@ -120,7 +120,13 @@ class Tuner(Saveable):
                 self._records.extend([ticket, value, *positions.tolist()])
 
     def cancel(self, trial: Trial | int) -> None:
-        """Drop an open trial, whose loss will never come."""
+        """Drop an open trial, whose loss will never come.
+
+        Parameters
+        ----------
+        trial : Trial or int
+            An open trial, or its ticket.
+        """
         self._learner.cancel(_ticket(trial))
 
     def recommend(self) -> dict[str, Any]:
@@ -199,7 +205,7 @@ class Tuner(Saveable):
         region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
         space = Space(parameters, tree["constraints"], region)
         self._start = saved_array(tree, "start", space.size)
-        learner = _rebuild(GridOptimizer, {"space": space, "start": self._start}, tree["state"])
+        learner = rebuild(GridOptimizer, {"space": space, "start": self._start}, tree["state"])
         self._set_up(space, learner, tree["maximize"], tree["history"] is not None)
         if self._records is not None:
             rows = tree["history"].reshape(-1, 2 + space.size)
