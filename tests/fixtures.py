@@ -1,12 +1,11 @@
 """Writes the saved files that tests/saved/ lacks, each with a record of what it must open as."""
 
-import contextlib
 import dataclasses
 import json
+from functools import partial
 from pathlib import Path
 
 import learners
-import pytest
 import shapes
 
 import bcofast as bco
@@ -20,22 +19,14 @@ def on(kind, domain):
     return lambda: learners.build(kind, domain)
 
 
-def on_first_that_suits(kind, *names):
-    for name in names:
-        with contextlib.suppress(pytest.skip.Exception):
-            return learners.build(kind, shapes.build(name))
-    raise LookupError(f"no set in tests/shapes.py suits {kind.__name__}")
-
-
-#: Each learner, and between them each kind of set, map and belief.
+#: Each learner and each set, and between them each kind of map and belief.
 FIXTURES = {
-    kind.__name__: lambda kind=kind: on_first_that_suits(kind, "birkhoff", *shapes.SETS)
-    for kind in learners.KINDS
-} | {
-    kind.__name__.lower(): on(bco.BGD, shapes.build(name))
-    for kind in shapes.KINDS
-    for name in filter(shapes.is_in_file, shapes.of_kind(kind)[:1])
-} | {
+    **{k.__name__: partial(learners.build_anywhere, k, "birkhoff") for k in learners.KINDS},
+    **{
+        kind.__name__.lower(): on(bco.BGD, shapes.build(name))
+        for kind in shapes.KINDS
+        for name in filter(shapes.is_in_file, shapes.of_kind(kind)[:1])
+    },
     "box": on(bco.BGD, shapes.build("box-flat")),
     "point": on(bco.BGD, shapes.build("ball").scaled(0)),
     "chart": on(bco.BGD, shapes.build("simplex").scaled(0.5).rounded().domain),

@@ -1,9 +1,11 @@
 """Finds every public learner, and drives any of them the same way."""
 
+import contextlib
 import inspect
 
 import numpy as np
 import pytest
+import shapes
 from discovery import subclasses
 
 import bcofast as bco
@@ -29,6 +31,14 @@ def build(kind, domain, rng=0):
         return kind(domain, rng=rng, **wanted)
     except UnsuitableSetError as error:
         pytest.skip(str(error))
+
+
+def build_anywhere(kind, preferred, rng=0):
+    """On the named set if that suits the learner, and otherwise on the first that does."""
+    for name in preferred, *shapes.SETS:
+        with contextlib.suppress(pytest.skip.Exception):
+            return build(kind, shapes.build(name), rng)
+    pytest.fail(f"add a set that suits {kind.__name__} to SETS, in tests/shapes.py")
 
 
 def ask(learner):

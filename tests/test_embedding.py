@@ -34,7 +34,7 @@ def address(array):
 @every_kind
 @pytest.mark.parametrize("name", ["box", "birkhoff", "custom"])
 def test_plays_what_python_plays(kind, name):
-    learner, twin = (learners.build(kind, shapes.build(name)) for _ in range(2))
+    learner, twin = (learners.build_anywhere(kind, name) for _ in range(2))
     c, played = bco.Handle(learner).ctypes, []
     assert (c.dim, c.context_size) == (learner.domain.dim, learner.context_size)
     for t in range(60):

@@ -23,7 +23,7 @@ def kind(request):
 
 @pytest.fixture
 def learner(kind):
-    return learners.build(kind, shapes.build("triangle"))
+    return learners.build_anywhere(kind, "triangle")
 
 
 def assert_same_future(first, second):
@@ -149,5 +149,5 @@ def test_misuse_of_the_class_is_an_error_not_a_crash(kind):
 
 def test_no_global_random_state_is_touched(kind):
     before = pickle.dumps(np.random.get_state())  # noqa: NPY002
-    play(learners.build(kind, shapes.build("random"), rng=None), 5)
+    play(learners.build_anywhere(kind, "random", rng=None), 5)
     assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002

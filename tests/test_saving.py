@@ -90,7 +90,7 @@ def unusual_learners():
 
 
 def test_continues_in_a_new_process(tmp_path):
-    everyone = [learners.build(kind, shapes.build("birkhoff")) for kind in learners.KINDS]
+    everyone = [learners.build_anywhere(kind, "birkhoff") for kind in learners.KINDS]
     jobs, expected = [], []
     for i, learner in enumerate(everyone + unusual_learners()):
         learners.play(learner, 25)
@@ -124,7 +124,7 @@ def test_loading_derives_no_geometry(kind, name, tmp_path, monkeypatch):
 
 @every_kind
 def test_saving_from_a_run(kind, tmp_path):
-    learner = learners.build(kind, shapes.build("triangle"))
+    learner = learners.build_anywhere(kind, "triangle")
 
     def loss(x):
         if learner.rounds == 7:
@@ -134,7 +134,7 @@ def test_saving_from_a_run(kind, tmp_path):
     learners.run(learner, 10, loss, callback=lambda *_: learner.save(tmp_path / "callback"))
     from_loss, from_callback = bco.load(tmp_path / "loss"), bco.load(tmp_path / "callback")
     assert (from_loss.rounds, from_loss.open_asks) == (7, 0)
-    assert shapes.outside("triangle", from_loss.recommend()) < 1e-9
+    assert learner.domain.contains(from_loss.recommend())
     assert go_on(from_callback, []) == go_on(learner, [])
 
 

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import learners
 import numpy as np
 import pytest
-import shapes
 
 import bcofast as bco
 
@@ -18,7 +17,7 @@ class LearnerPlayer:
     """`ask` gives what was played and its ticket."""
 
     def __init__(self, kind, name="triangle"):
-        self.core = learners.build(kind, shapes.build(name))
+        self.core = learners.build_anywhere(kind, name)
 
     def ask(self):
         return learners.ask(self.core), self.core.ticket

@@ -1,8 +1,11 @@
+from typing import final
+
 from bcofast.embedding._views import Views
 from bcofast.learners.base import Learner
 
+@final
 class Handle:
-    def __init__(self, learner: Learner) -> None: ...
+    def __new__(cls, learner: Learner) -> Handle: ...
     @property
     def learner(self) -> Learner: ...
     @property
