@@ -330,4 +330,4 @@ from bcofast.integrations import OptunaSampler
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "7.0"
-    assert "OptunaSampler needs Optuna: pip install" in done.stderr
+    assert "needs optuna: pip install optuna" in done.stderr

@@ -69,7 +69,6 @@ cdef class ActiveSetProjector(Projector):
     # A constraint is ignored while its entry equals `epoch`, which advances as x moves.
     cdef int64_t *excused
     cdef int64_t epoch
-    cdef readonly int64_t steps, repairs
 
     def __init__(self, constraints, double blur=0):
         self.rows = Rows(constraints)
@@ -100,7 +99,6 @@ cdef class ActiveSetProjector(Projector):
             if outcome == SOLVED:
                 vec.clip(x, self.x, self.rows.lb, self.rows.ub, self.dim)
                 return 0
-            self.repairs += 1
             if attempt + 1 == COLD_ATTEMPT or attempt + 1 == ATTEMPTS:
                 self.face.clear()
             self.face.refactor()
@@ -308,7 +306,6 @@ cdef class ActiveSetProjector(Projector):
         cdef Py_ssize_t row, bound
         cdef bint dependent
         while True:
-            self.steps += 1
             weight = self.find_rates(new)
             length = self.face.across_length
             # NaN must count as dependent, or the face could outgrow its memory.
