@@ -69,6 +69,7 @@ cdef class ActiveSetProjector(Projector):
     # A constraint is ignored while its entry equals `epoch`, which advances as x moves.
     cdef int64_t *excused
     cdef int64_t epoch
+    cdef readonly int64_t steps
 
     def __init__(self, constraints, double blur=0):
         self.rows = Rows(constraints)
@@ -306,6 +307,7 @@ cdef class ActiveSetProjector(Projector):
         cdef Py_ssize_t row, bound
         cdef bint dependent
         while True:
+            self.steps += 1
             weight = self.find_rates(new)
             length = self.face.across_length
             # NaN must count as dependent, or the face could outgrow its memory.
