@@ -108,6 +108,23 @@ def test_a_region_that_always_fails_is_left():
     assert max(failed) < 50
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_start_deep_in_a_region_that_fails_is_left(seed):
+    def loss(x, y):
+        return math.nan if x > 0.2 else (x - 0.1) ** 2 + (y - 0.7) ** 2
+
+    tuner = Tuner({"x": Real(0, 1), "y": Real(0, 1)}, rng=seed)
+    assert loss(**tune(tuner, loss, 300, 0.01, seed)[-1]) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_outage_at_the_start_does_not_lose_the_start(seed):
+    tuner = Tuner({"x": Real(0, 1, start=0.3), "y": Real(0, 1, start=0.6)}, rng=seed)
+    tune(tuner, lambda x, y: math.nan, 50)
+    assert tuner.recommend() == {"x": 0.3, "y": 0.6}
+    assert {"x": 0.3, "y": 0.6} in tune(tuner, lambda x, y: x + y, 40)[:-1]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_an_outage_or_random_failures_are_not_blamed_on_the_values(seed):
     tuner, random = Tuner({"x": Real(0, 1), "y": Real(0, 1)}, rng=seed), np.random.default_rng(seed)

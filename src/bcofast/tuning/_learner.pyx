@@ -119,6 +119,9 @@ cdef class GridOptimizer(Optimizer):
             self.failures = self.passed_checks = 0
         elif self.passed_checks >= CHECKS:
             self.learn(&refusal, memo)
+        elif not self.age:  # there is no good point to check, so look for one
+            self.learn(&refusal, memo)
+            self.sentry.home_loss = -INFINITY  # it may be an outage: have the start audited
         else:
             self.failures += 1
             if self.failures % FAILURES_PER_CHECK == 0 and self.age and self.sentry.wanted == PROBE:
