@@ -84,6 +84,52 @@ def test_a_roomy_set_costs_little():
     assert np.mean([misses(CONTEXTS, TARGETS, domain=roomy, rng=seed) for seed in range(5)]) < 0.1
 
 
+def shares_of_idle(features, open_asks, *, room=2, runs=40):
+    """The squared misses of short runs, over those of never moving. All features matter alike."""
+    shares = []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        contexts = features(rng, (1_000, 4))
+        weights = BEST / abs(contexts).max(axis=0)
+        best = contexts @ weights
+        targets = best + 0.1 * best.std() * rng.standard_normal(1_000)
+        ball = bco.Ball(np.zeros(4), room * np.linalg.norm(weights))
+        learner = bco.ContextualOptimizer(ball, rng=seed)
+        played = play(learner, contexts, lambda t, y, goal=targets: (y - goal[t]) ** 2, open_asks)
+        shares.append(np.square(played - best).sum() / np.square(best).sum())
+    return np.array(shares)
+
+
+@pytest.mark.parametrize("open_asks", [1, 16])
+@pytest.mark.parametrize(
+    "features",
+    [
+        lambda rng, shape: rng.standard_normal(shape) * [1, 10, 100, 1_000],
+        lambda rng, shape: np.vander(rng.uniform(0, 30, shape[0]), 4),
+        lambda rng, shape: (rng.random(shape) < [1, 0.5, 0.1, 0.02]) * [1, 1, 30, 300],
+    ],
+    ids=["far apart", "powers", "rare and large"],
+)
+def test_short_runs_on_unscaled_features_beat_never_moving(features, open_asks):
+    shares = shares_of_idle(features, open_asks)
+    assert np.quantile(shares, 0.9) < 1
+    assert shares.max() < 4
+
+
+@pytest.mark.parametrize("room", [30, 100, 300])
+def test_many_open_asks_do_not_overshoot_in_a_roomy_set(room):
+    assert shares_of_idle(lambda rng, shape: rng.standard_normal(shape), 16, room=room).max() < 1
+
+
+def test_one_freak_context_does_not_stop_learning():
+    contexts = CONTEXTS.copy()
+    contexts[40, 2] = 1e6
+    for seed in range(10):
+        learner = bco.ContextualOptimizer(bco.Ball(np.zeros(4), 10), rng=seed)
+        play(learner, contexts[:2_000], lambda t, y: min(abs(y - TARGETS[t]), 30))
+        np.testing.assert_allclose(learner.recommend(), BEST, atol=0.03)
+
+
 @pytest.mark.parametrize(
     "background",
     [5 * CONTEXTS[:, 0], 3 * np.sin(np.arange(4_000) / 100), 50 * (np.arange(4_000) > 1_000)],
@@ -225,7 +271,7 @@ def test_sixteen_open_asks_differ_and_cost_little():
     play(learner, CONTEXTS, lambda t, y: abs(y - TARGETS[t]) + 0.1 * np.sin(t * t))
     assert len({learner.ask(contexts[0]) for _ in range(16)}) == 16
     late, prompt = (
-        sum(misses(contexts, targets, open_asks=count, rng=seed).sum() for seed in range(5))
+        sum(misses(contexts, targets, open_asks=count, rng=seed).sum() for seed in range(20))
         for count in (16, 1)
     )
     assert late < 1.5 * prompt

@@ -27,7 +27,7 @@ cdef double LEAST_DOUBT = 1e-20  # of the prior's: smaller probes would be lost 
 cdef double STALE = 100  # in standard deviations: a late loss from farther off is dropped
 cdef double LARGEST_LOSS = 1e300, LARGEST_UNITS = 1e30  # limits that keep the arithmetic finite
 
-cdef double LATE_CONTROL = 0.1  # a loss from a lower rung that comes after scouting is dropped
+cdef int SEEDS = 18  # the last scouting losses start the shape's fit; more would make it sluggish
 cdef double SEED_WEIGHT = 0.43  # of a scouting loss in the shape's fit, beside 1 for a fresh one
 
 # A residual counts as at most CLIP + CLIP_GROWTH sqrt(age / d) standard deviations. The limit
@@ -37,17 +37,29 @@ cdef double CLIP_FOR_NOISE = 2.4  # times the squared limit, for the noise's own
 # While the noise is little known a surprise may only mean more of it, so steps are weighted as for
 # Student's t, with these degrees of freedom.
 cdef double FIRST_FREEDOM = 2, FREEDOM_PER_ROUND = 0.1
-# A context whose doubt is this many times the ceiling only brings that doubt down. A step along it
-# could move other contexts' scores by far more.
-cdef double UNSEEN = 6
 cdef double CAUTION = 0.6  # the share of the filter's gain in certainty that is believed
 cdef double HALF_SURE = 0.2  # the shape's evidence at which that share is halved
 cdef double MOMENTUM_FADING = 0.58  # in units of the pace
+
+# The ceiling on a score's doubt is a trust region. It grows only while it is under PRESSED times
+# the typical doubt. A context with UNSEEN times as much only brings that doubt down, by a factor
+# of at most LARGEST_CUT unless the whole prior is too wide: it may be a freak. And a step is damped
+# if it would move other contexts' scores by a mean square of over LEVER times the ceiling.
+cdef double PRESSED = 4, UNSEEN = 6, LARGEST_CUT = 100, LEVER = 2
+cdef int SAMPLE_EVERY = 16  # rounds. The very last contexts are fitted too well to show leverage
+# A clipped loss does not show on which side the best score lies. In a rare kind of context, one
+# with RARE times the typical doubt, steps from such losses would wander off. So if the loss is also
+# above scouting's mean, that doubt grows by WIDENING instead; and if the score's travel from w0's
+# explains the miss, to within a factor of BLAME, the share FALL_BACK of it is undone.
+cdef double RARE = 4, WIDENING = 3, BLAME = 2, FALL_BACK = 0.5
 
 # While the shape's evidence is under VISIBLE the probes may be too small, so doubt grows: by up to
 # SEARCH times the greatest of the pace, SEARCH_HASTE / age and LEAST_SEARCH / d.
 cdef double VISIBLE = 1.8, SEARCH = 0.6, SEARCH_HASTE = 0.7, LEAST_SEARCH = 0.015
 cdef double LEAST_REOPENING = 3.2, MOST_REOPENING = 1e6  # factors on the doubt
+# For this many rounds a dimension a rise in the loss is likelier the learner's own doing than a
+# change, so reopening stops at the ceiling.
+cdef double PROBATION = 60
 cdef double REOPENED_NOISE = 300  # the most rounds that the noise's estimate is then worth
 cdef double FRESH_GAIN = 0.1  # the gain to expect at the start, and after a reopening
 cdef double DOUBT_RATE = 0.05, GAIN_RATE = 0.02  # the least rates of those two running means
@@ -66,7 +78,7 @@ cdef struct Notes:
     double played  # the gradient's product with weights that give the played score
     double probe  # the played score, less the expected best one
     double doubt  # the latter's variance
-    double rung  # while scouting
+    double scouted  # the probe's size while scouting, and 0 afterwards
 
 cdef enum:
     NOTES = 4
@@ -122,7 +134,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.map, self.gradient = chart._map, self.scratch(self.dim)
         covariance = new_covariance(len(start), PRIOR_SHARE * chart.domain._spread**2)
         self.estimate, self.watch = Estimate(chart.domain, start, covariance), Watch()
-        self.scout, self.shape, self.noise = Scout(), Shape(), Noise()
+        self.scout, self.shape, self.noise = Scout(len(start)), Shape(), Noise()
         self.baseline = Baseline(self.context_size)
         self.keep_part("estimate", self.estimate)
         self.keep_part("watch", self.watch)
@@ -180,13 +192,14 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef int draw = <int>(4 * ask.uniforms[0])
         cdef double radius = (FAR if draw & 2 else NEAR) * (1 if draw & 1 else -1)
         cdef Py_ssize_t waiting = self.tickets.open_count
-        notes.doubt, notes.rung = min(doubt, self.ceiling) if 1e-200 < doubt < 1e250 else 0, 1
+        notes.doubt = min(doubt, self.ceiling) if 1e-200 < doubt < 1e250 else 0
+        cdef double spread = sqrt(notes.doubt), probe = radius * spread
         if self.refusals > LOST:
-            radius = WIDEST_SEARCH * (2 * ask.uniforms[0] - 1)
+            probe = WIDEST_SEARCH * (2 * ask.uniforms[0] - 1) * spread
         elif not self.scout.done:
-            radius = self.scout.next_rung(self.rounds + waiting, waiting)
-            notes.rung = fabs(radius)
-        notes.probe = radius * (1 + JITTER * (ask.uniforms[1] - 0.5)) * sqrt(notes.doubt)
+            probe = self.scout.next_probe(self.rounds + waiting, ask.notes + NOTES, spread, waiting)
+        notes.scouted = 0 if self.scout.done else fabs(probe)
+        notes.probe = probe * (1 + JITTER * (ask.uniforms[1] - 0.5))
 
     cdef int update(self, double loss, const double *context, const double *memo) except -1 nogil:
         cdef const Notes *notes = <const Notes *>memo
@@ -205,12 +218,14 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             if not self.scout.done:
                 self.scout.count = self.scout.suspect = self.scout.owed = 0
         elif not self.scout.done:
-            self.scout.record(notes.rung, offset, notes.doubt, loss, self.others_open())
+            self.scout.record(notes.scouted, offset, x, sqrt(notes.doubt), loss, self.others_open())
             if self.scout.done:
                 self.begin()
-        elif notes.rung > LATE_CONTROL and (loss != self.last_loss or self.repeats < MOST_REPEATS):
+        elif not notes.scouted and (loss != self.last_loss or self.repeats < MOST_REPEATS):
             units = (loss - self.scout.level) / self.scout.unit
             self.filter(min(max(units, -LARGEST_UNITS), LARGEST_UNITS), context, x, notes, offset)
+        if notes.scouted or self.rounds % SAMPLE_EVERY == 0:
+            self.estimate.sample(x)
         self.repeats = self.repeats + 1 if loss == self.last_loss else 0
         self.last_loss = loss
         if self.refusals:
@@ -227,7 +242,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.ceiling = self.scout.ceiling
         self.doubt = min(self.scout.doubt, self.ceiling)
         self.unit = sqrt(self.doubt)
-        for i in range(self.scout.count):
+        for i in range(max(self.scout.count - SEEDS, 0), self.scout.count):
             self.shape.seed(self.scout.offsets[i] / self.unit, 1,
                             (self.scout.trimmed(i) - self.scout.level) / self.scout.unit,
                             SEED_WEIGHT)
@@ -250,10 +265,14 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double trust = 1 if surprise <= clip * clip else clip / sqrt(surprise)
         cdef double freedom = FIRST_FREEDOM + FREEDOM_PER_ROUND * self.noise.count
         cdef double heed = min(trust, (freedom + 1) / (freedom + surprise))
-        if self.estimate.covariance.is_full and uncapped > UNSEEN * self.ceiling:
-            heed = 0
+        cdef double room = self.room(), back = 0
+        cdef bint is_astray = (trust < 1 and min(residual, loss) > 0
+                               and doubt * square > RARE * self.doubt)
+        if is_astray:
+            heed, back = 0, self.fall_back(x, self.shape.doubt_for(residual) * square, room)
+        heed *= min(room / (doubt * square), 1.0)
         cdef double step = -forecast.slope * heed * residual / variance  # the shift, over `doubt`
-        self.estimate.plan(x, step * doubt * self.unit)
+        self.estimate.plan(x, step * doubt * self.unit + back)
         # Nothing can fail from here on.
 
         cdef double added = self.watch.added_loss(loss - self.baseline.from_context(), residual,
@@ -263,7 +282,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double gain = forecast.slope**2 * doubt / variance
         self.doubt += max(1 / (self.noise.count + 2), DOUBT_RATE) * (doubt * square - self.doubt)
         self.gain += max(1 / (self.noise.count + 6), GAIN_RATE) * (gain - self.gain)
-        self.advance(x, step / self.unit, gain * heed)
+        self.advance(x, step / self.unit, gain * heed, WIDENING if is_astray else 1)
         surprise = min(surprise, CLIP_FOR_NOISE * clip * clip)
         cdef double kept = self.noise.learn(surprise, noise / variance, height, cost)
         if kept < 1:
@@ -275,7 +294,23 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.shape.level += self.watch.level_step(residual, variance)
         return 0
 
-    cdef void advance(self, const double *x, double step, double gain) noexcept nogil:
+    cdef double room(self) noexcept nogil:
+        """The square of the shift in the aimed score that the other contexts can bear."""
+        cdef double doubt = self.estimate.covariance.aimed
+        if self.estimate.covariance.is_full and doubt > UNSEEN * self.ceiling:
+            return 0
+        cdef double leverage = self.estimate.leverage()
+        return LEVER * self.ceiling / leverage if leverage else INFINITY
+
+    cdef double fall_back(self, const double *x, double squared_miss, double room) noexcept nogil:
+        """The shift towards w0's score, if leaving it is what explains the miss."""
+        cdef double travel = self.estimate.travel(x)
+        if not squared_miss / BLAME**2 < travel * travel < squared_miss * BLAME**2:
+            return 0
+        return -copysign(min(FALL_BACK * fabs(travel), sqrt(room)), travel)
+
+    cdef void advance(self, const double *x, double step, double gain,
+                      double widening) noexcept nogil:
         """Take the planned step. Doubt falls along x, and may grow in all directions."""
         cdef Py_ssize_t dim = self.estimate.dim
         cdef double breadth = self.estimate.covariance.breadth, pace = self.gain / breadth
@@ -287,17 +322,23 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             growth += SEARCH * search * (1 - evidence / VISIBLE)
         growth = exp(growth)
         cdef double before = self.estimate.covariance.aimed
+        cdef double kept = 1 - CAUTION * gain * evidence / (evidence + HALF_SURE)
         cdef double after = max(
-            min(before, self.ceiling) * (1 - CAUTION * gain * evidence / (evidence + HALF_SURE)),
+            min(before * widening, self.ceiling) * kept,
+            before * min(1 / LARGEST_CUT, self.ceiling / self.scout.doubt),
             LEAST_DOUBT * self.estimate.covariance.prior * vec.dot(x, x, dim),
         )
         self.estimate.move(MOMENTUM_FADING * pace)
         self.estimate.covariance.update(x, after / before, growth)
-        self.ceiling = max(self.ceiling * growth, self.doubt)
+        if self.ceiling < min(PRESSED * self.doubt, self.scout.widest()):
+            self.ceiling = max(self.ceiling * growth, self.doubt)
 
     cdef bint reopen(self, double doubt, double variance) noexcept nogil:
         """Raise the typical doubt to this, if that is a large rise which the prior allows."""
-        cdef double growth = min(min(doubt, self.scout.doubt) / self.doubt, MOST_REOPENING)
+        if self.watch.count < PROBATION * self.estimate.covariance.breadth:
+            doubt = min(doubt, self.ceiling)
+        doubt = min(doubt, self.scout.doubt, self.scout.widest())
+        cdef double growth = min(doubt / self.doubt, MOST_REOPENING)
         if not growth > LEAST_REOPENING:
             return False
         self.estimate.covariance.reopen(growth)
@@ -320,7 +361,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.estimate.leap()
         self.refusals += REFUSAL_RATE * (1 - self.refusals)
         if not self.scout.done:
-            self.scout.climb(notes.rung, self.others_open())
+            self.scout.climb(notes.scouted, self.others_open())
         elif is_lost:
             self.estimate.covariance.update(x, 1, LOST_GROWTH)
             self.ceiling *= LOST_GROWTH
