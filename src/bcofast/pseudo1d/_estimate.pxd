@@ -1,5 +1,4 @@
 cimport cython
-from libc.stdint cimport int64_t
 
 from bcofast._state cimport Stateful
 from bcofast.pseudo1d._covariance cimport Covariance
@@ -11,22 +10,12 @@ cdef class Estimate(Stateful):
     # A Gaussian belief about the best weights, in rounded coordinates. Its mean is in the set.
     cdef Py_ssize_t dim
     cdef double *mean
-    cdef double *start
     cdef double *momentum  # a fading sum of the mean's steps
     cdef Covariance covariance
     cdef Projector projector
     cdef double *moved
     cdef double *normal
     cdef double *planned
-    cdef double *samples  # a few earlier x, in a ring; none unless the covariance is full
-    cdef int64_t turn
-
-    cdef void sample(self, const double *x) noexcept nogil
-    # After `covariance.aim(x)`: the mean square of the shifts in the samples' scores that come with
-    # a unit shift in that of x.
-    cdef double leverage(self) noexcept nogil
-    # The mean's score, less the start's.
-    cdef double travel(self, const double *x) noexcept nogil
 
     # After `covariance.aim(x)`: set `planned` to the likeliest weights whose score is `shift` more
     # than the mean's, brought into the set. This can fail, and changes no belief.

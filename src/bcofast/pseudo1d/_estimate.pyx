@@ -7,7 +7,6 @@ from bcofast._kernels cimport vec
 
 cdef enum:
     CORRECTIONS = 3  # the most faces that one step is slid along
-    SAMPLES = 8
 cdef double INSIDE = 1e-24  # a squared distance from the set that is only rounding error
 
 
@@ -20,29 +19,10 @@ cdef class Estimate(Stateful):
         self.keep_part("projector", self.projector)
         self.keep_part("covariance", self.covariance)
         self.mean = self.keep_doubles("mean", self.dim)
-        self.start = self.keep_doubles("start", self.dim)
-        self.kept["mean"][:] = self.kept["start"][:] = start
+        self.kept["mean"][:] = start
         self.momentum = self.keep_doubles("momentum", self.dim)
         self.moved, self.normal = self.scratch(self.dim), self.scratch(self.dim)
         self.planned = self.scratch(self.dim)
-        self.samples = self.keep_doubles("samples", SAMPLES * self.dim * covariance.is_full)
-        self.keep_int("turn", &self.turn, 0, SAMPLES - 1)
-
-    cdef void sample(self, const double *x) noexcept nogil:
-        if self.covariance.is_full:
-            memcpy(self.samples + self.turn * self.dim, x, self.dim * sizeof(double))
-            self.turn = (self.turn + 1) % SAMPLES
-
-    cdef double leverage(self) noexcept nogil:
-        cdef double[SAMPLES] shifts
-        cdef double aimed = self.covariance.aimed
-        if not self.covariance.is_full:
-            return 0
-        vec.multiply(shifts, self.samples, self.dim, NULL, SAMPLES, self.covariance.gain, self.dim)
-        return vec.dot(shifts, shifts, SAMPLES) / SAMPLES / aimed / aimed
-
-    cdef double travel(self, const double *x) noexcept nogil:
-        return vec.dot(self.mean, x, self.dim) - vec.dot(self.start, x, self.dim)
 
     cdef int plan(self, const double *x, double shift) except -1 nogil:
         vec.combine(self.moved, 1, self.mean, shift / self.covariance.aimed, self.covariance.gain,

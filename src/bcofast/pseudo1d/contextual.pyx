@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 
 from bcofast._kernels cimport vec
 from bcofast.pseudo1d._baseline cimport Baseline
+from bcofast.pseudo1d._bearings cimport Bearings
 from bcofast.pseudo1d._change cimport Watch
 from bcofast.pseudo1d._covariance cimport new_covariance
 from bcofast.pseudo1d._estimate cimport Estimate
@@ -106,6 +107,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
     cdef AffineMap map
     cdef Reach reach
     cdef Estimate estimate
+    cdef Bearings bearings
     cdef Scout scout
     cdef Shape shape
     cdef Baseline baseline
@@ -135,8 +137,9 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         covariance = new_covariance(len(start), PRIOR_SHARE * chart.domain._spread**2)
         self.estimate, self.watch = Estimate(chart.domain, start, covariance), Watch()
         self.scout, self.shape, self.noise = Scout(len(start)), Shape(), Noise()
-        self.baseline = Baseline(self.context_size)
+        self.baseline, self.bearings = Baseline(self.context_size), Bearings(self.estimate)
         self.keep_part("estimate", self.estimate)
+        self.keep_part("bearings", self.bearings)
         self.keep_part("watch", self.watch)
         self.keep_part("scout", self.scout)
         self.keep_part("shape", self.shape)
@@ -225,7 +228,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             units = (loss - self.scout.level) / self.scout.unit
             self.filter(min(max(units, -LARGEST_UNITS), LARGEST_UNITS), context, x, notes, offset)
         if notes.scouted or self.rounds % SAMPLE_EVERY == 0:
-            self.estimate.sample(x)
+            self.bearings.sample(x)
         self.repeats = self.repeats + 1 if loss == self.last_loss else 0
         self.last_loss = loss
         if self.refusals:
@@ -299,12 +302,12 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double doubt = self.estimate.covariance.aimed
         if self.estimate.covariance.is_full and doubt > UNSEEN * self.ceiling:
             return 0
-        cdef double leverage = self.estimate.leverage()
+        cdef double leverage = self.bearings.leverage()
         return LEVER * self.ceiling / leverage if leverage else INFINITY
 
     cdef double fall_back(self, const double *x, double squared_miss, double room) noexcept nogil:
         """The shift towards w0's score, if leaving it is what explains the miss."""
-        cdef double travel = self.estimate.travel(x)
+        cdef double travel = self.bearings.travel(x)
         if not squared_miss / BLAME**2 < travel * travel < squared_miss * BLAME**2:
             return 0
         return -copysign(min(FALL_BACK * fabs(travel), sqrt(room)), travel)
