@@ -35,10 +35,15 @@ typedef struct {
     void (*stretch)(double *out, const double *offset, const double *scale, const double *x,
                     ptrdiff_t n);
     void (*extremes)(double *range, const double *x, const double *y, ptrdiff_t n);
+    void (*sum_above)(double *out, const double *x, double top, double shift, ptrdiff_t n);
 
     /* probe.inc */
     void (*probe)(double *out, const double *w, double b, const float *u, ptrdiff_t n);
-    void (*probe_stretched)(double *out, const double *offset, const double *scale, const double *w, double b, const float *u, ptrdiff_t n);
+    void (*probe_stretched)(double *out, float *copy, const double *offset, const double *scale,
+                            const double *w, double b, const float *u, ptrdiff_t n);
+    double (*step_from)(double *w, double b, const float *u, const double *center, ptrdiff_t n);
+    void (*advance_in_box)(double *w, double a, const double *x, const double *lo, const double *hi,
+                           ptrdiff_t n);
     void (*step_in_box)(double *w, double b, const float *u, const double *lo, const double *hi,
                         ptrdiff_t n);
     void (*step_in_cube)(double *w, double b, const float *u, double lo, double hi, ptrdiff_t n);

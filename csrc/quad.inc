@@ -88,6 +88,13 @@ KERNEL quad greater(quad a, quad b) {
     return a;
 }
 
+/* 1 where a is positive, and otherwise 0. */
+KERNEL quad is_positive(quad a) {
+    typedef int64_t mask __attribute__((vector_size(8 * PACK)));
+    EACH_PACK(p) a.part[p] = (pack)((mask)(a.part[p] > 0) & (mask)spread(1).part[0]);
+    return a;
+}
+
 KERNEL quad absolute(quad a) { return greater(a, minus(spread(0), a)); }
 
 KERNEL quad squared(quad a) { return times(a, a); }
@@ -97,6 +104,12 @@ KERNEL double square(double x) { return x * x; }
 KERNEL double lane(quad q, int l) { return q.part[l / PACK][l % PACK]; }
 
 KERNEL double fold(quad q) { return (lane(q, 0) + lane(q, 2)) + (lane(q, 1) + lane(q, 3)); }
+
+/* The first `count` lanes, from 1 to 3. */
+KERNEL void store_some(double *out, quad q, int count) {
+    if (count > 1) out[0] = lane(q, 0), out[1] = lane(q, 1);
+    if (count & 1) out[count - 1] = count > 1 ? lane(q, 2) : lane(q, 0);
+}
 
 KERNEL quad gather(double a, double b, double c, double d) {
 #if PACK == 4

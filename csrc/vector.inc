@@ -77,3 +77,19 @@ KERNEL void extremes(double *range, const double *x, const double *y, ptrdiff_t 
     }
     range[0] = least_lane(least), range[1] = greatest_lane(greatest);
 }
+
+/* The sum and the number of the positive terms of x - top - shift. */
+KERNEL void sum_above(double *out, const double *x, double top, double shift, ptrdiff_t n) {
+    quad sums = spread(0), counts = sums;
+    double total = 0, count = 0;
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n; i += 4) {
+        quad excess = minus(minus(load(x + i), spread(top)), spread(shift));
+        sums = plus(sums, greater(excess, spread(0))), counts = plus(counts, is_positive(excess));
+    }
+    for (int left = n & 3; left > 0; left--, i++) {
+        quad excess = spread(x[i] - top - shift);
+        total += lane(greater(excess, spread(0)), 0), count += lane(is_positive(excess), 0);
+    }
+    out[0] = fold(sums) + total, out[1] = fold(counts) + count;
+}

@@ -22,10 +22,14 @@ int main(void) {
         vec->normals(&rng, u, N * N / BCO_NORMALS_PER_STEP);
         for (int i = 0; i < N * N; i++) matrix[i] = u[i] / 3.0 + 4 * (i % (N + 1) == 0);
         for (int n = 1; n <= N; n++) {
-            double x[N], y[N], z[N], sums[5];
+            double x[N] = {0}, y[N] = {0}, z[N], sums[8];
+            float copy[N];
             vec->inverse_norms(x, u, n, n);
-            vec->probe_stretched(y, matrix, matrix + N, x, 0.3, u, n);
+            vec->probe_stretched(y, copy, matrix, matrix + N, x, 0.3, u, n);
             vec->step_in_cube(y, 0.7, u, -1, 1, n);
+            sums[5] = vec->step_from(y, 0.1, copy, x, n);
+            vec->advance_in_box(y, 0.2, x, matrix, matrix + N, n);
+            vec->sum_above(sums + 6, y, 0.3, -0.4, n);
             vec->multiply(z, matrix, N, NULL, n, y, n);
             vec->add_rows(z, 0.1, x, matrix, N, NULL, n, n);
             vec->solve_upper(z, matrix, N, n);

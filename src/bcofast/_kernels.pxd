@@ -36,13 +36,22 @@ cdef extern from "kernels.h" nogil:
         void (*extremes)(
             double *range, const double *x, const double *y, Py_ssize_t n
         ) noexcept nogil
+        void (*sum_above)(
+            double *out, const double *x, double top, double shift, Py_ssize_t n
+        ) noexcept nogil
 
         void (*probe)(
             double *out, const double *w, double b, const float *u, Py_ssize_t n
         ) noexcept nogil
         void (*probe_stretched)(
-            double *out, const double *offset, const double *scale, const double *w,
+            double *out, float *copy, const double *offset, const double *scale, const double *w,
             double b, const float *u, Py_ssize_t n
+        ) noexcept nogil
+        double (*step_from)(
+            double *w, double b, const float *u, const double *center, Py_ssize_t n
+        ) noexcept nogil
+        void (*advance_in_box)(
+            double *w, double a, const double *x, const double *lo, const double *hi, Py_ssize_t n
         ) noexcept nogil
         void (*step_in_box)(
             double *w, double b, const float *u, const double *lo, const double *hi, Py_ssize_t n
@@ -83,16 +92,6 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
 
     const bco_kernels *bco_supported_kernels(int index)
-
-
-cdef extern from "short.h" nogil:
-    enum:
-        BCO_SHORT
-
-    void probe_stretched(double *out, const double *offset, const double *scale,
-                         const double *w, double b, const float *u, Py_ssize_t n)
-    void step_in_box(double *w, double b, const float *u, const double *lo, const double *hi,
-                     Py_ssize_t n)
 
 
 # The table in use.

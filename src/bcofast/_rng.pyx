@@ -12,7 +12,7 @@ from bcofast._checks import generator
 cdef enum:
     BLOCK = 512  # values made at once: enough to fill the vector units, and small in the cache
     WARM_UP_STEPS = 12  # as SFC64's author seeds it
-    OVERRUN = 8  # spare floats after a block, so that directions can be copied in whole chunks
+    OVERRUN = 4  # spare floats after a block, since the kernels read directions in fours
 
 
 cdef class Generator(Stateful):

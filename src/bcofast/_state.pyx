@@ -52,11 +52,11 @@ cdef class Stateful:
         self.owned = []
 
     cdef void *allocate(self, str name, Py_ssize_t n, object dtype) except NULL:
-        """Zeroed, aligned memory, which is part of the state if it has a name."""
+        """Zeroed, aligned memory for a multiple of four items. It is state if it has a name."""
         dtype = np.dtype(dtype)
         if name is not None and is_rebuilding() and n * dtype.itemsize > largest_kept.get():
             raise ValueError(f"the settings call for a larger {name!r} than was saved")
-        block = np.zeros(n * dtype.itemsize + BCO_ALIGNMENT - 1, np.uint8)
+        block = np.zeros((n + 3) // 4 * 4 * dtype.itemsize + BCO_ALIGNMENT - 1, np.uint8)
         self.owned.append(block)
         cdef char *start = <char *>address(block)
         start += -<size_t>start % <size_t>BCO_ALIGNMENT

@@ -1,4 +1,4 @@
-from libc.string cimport memcpy
+from libc.math cimport fabs
 
 from bcofast._rng cimport Sphere
 from bcofast.learners.base cimport PointLearner
@@ -6,13 +6,9 @@ from bcofast.sets._maps cimport AffineMap
 from bcofast.sets._projectors cimport Projector
 
 
-cdef enum:
-    CHUNK = 8  # floats; a direction is copied in whole chunks
-
-
 cdef class SphereDescent(PointLearner):
     # Probes at y + δu for a uniform unit vector u, and steps along u. In a memo, a direction is
-    # its inverse norm, then its single-precision entries.
+    # its inverse norm, then its single-precision entries, padded to a multiple of four.
     cdef readonly double alpha, delta, eta
     cdef Sphere sphere
     cdef AffineMap map
@@ -27,18 +23,12 @@ cdef class SphereDescent(PointLearner):
     cdef inline void probe(self, double *action, double *direction) noexcept nogil:
         """Draw a direction, and play along it."""
         cdef const float *u = self.sphere.draw(direction)
-        cdef Py_ssize_t i = 0
-        self.map.probe(self.iterate, self.probe_radius * direction[0], u, action, self.work)
-        if self.local_dim > 4 * CHUNK:
-            memcpy(direction + 1, u, self.local_dim * sizeof(float))
-        else:
-            while i < self.local_dim:
-                memcpy(<float *>(direction + 1) + i, u + i, CHUNK * sizeof(float))
-                i += CHUNK
+        self.map.probe(self.iterate, self.probe_radius * direction[0], u, action,
+                       <float *>(direction + 1), self.work)
 
     cdef inline int descend(self, double slope, const double *direction) except -1 nogil:
         """Move y to the projection of y - η slope u."""
-        if not -self.steepest <= slope <= self.steepest:
+        if fabs(slope) > self.steepest:
             slope = self.steepest if slope > 0 else -self.steepest
         return self.projector.step(
             self.iterate, -self.eta * direction[0] * slope, <const float *>(direction + 1)

@@ -13,7 +13,7 @@ cdef class SphereDescent(PointLearner):
         self.probe_radius = INSIDE * self.delta
         self.steepest = LONGEST_STEP * local.outer_radius / self.eta if self.eta else 0
         self.local_dim, self.map = local.dim, chart._map
-        self.direction_size = 1 + (local.dim + CHUNK - 1) // CHUNK * CHUNK // 2
+        self.direction_size = 1 + (local.dim + 3) // 4 * 2
         self.sphere = Sphere(rng, local.dim)
         self.projector = local.scaled(INSIDE * (1 - self.alpha))._new_projector()
         self.keep_part("sphere", self.sphere)

@@ -81,11 +81,11 @@ cdef class OGD(PointLearner):
         return norm
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
-        return self.guess(action)
+        memcpy(action, self.iterate, self.dim * sizeof(double))
+        return 0
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
         return self.projector.advance(self.iterate, -self.eta, feedback + 1)
 
     cdef int guess(self, double *point) except -1 nogil:
-        memcpy(point, self.iterate, self.dim * sizeof(double))
-        return 0
+        return self.propose(NULL, point, NULL)

@@ -40,7 +40,7 @@ cdef class TwoPointBGD(SphereDescent):
         The values in use.
     """
 
-    cdef double lipschitz
+    cdef double lipschitz, inverse_span
     # Of the pair whose second ask is still to come: its memo, and the iterate at its first ask.
     cdef double *pending
     cdef double *origin
@@ -55,6 +55,7 @@ cdef class TwoPointBGD(SphereDescent):
         self.set_up(chart, schedule, rng)
         self.promise(schedule.regret_bound, "the largest float", DBL_MAX)
         self.lipschitz, self.asks_per_round = lipschitz, 2
+        self.inverse_span = 0.5 / self.delta if self.delta else 0
         self.pending = self.keep_doubles("pending", DIRECTION + self.direction_size)
         self.origin = self.keep_doubles("origin", self.local_dim)
         self.keep_int("pairs", &self.pairs)
@@ -63,17 +64,21 @@ cdef class TwoPointBGD(SphereDescent):
                    DIRECTION + self.direction_size)
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
-        cdef double *direction = self.pending + DIRECTION
+        cdef double *pending = self.pending
         if self.is_mid_round:
-            self.map.probe(self.origin, -self.probe_radius * direction[0],
-                           <const float *>(direction + 1), action, self.work)
-            self.pending[SIDE] = -1
+            self.map.probe(self.origin, -self.probe_radius * pending[DIRECTION],
+                           <const float *>(pending + DIRECTION + 1), action,
+                           <float *>(memo + DIRECTION + 1), self.work)
+            memo[PAIR], memo[SIDE], memo[PARTNER_LOSS] = pending[PAIR], -1, pending[PARTNER_LOSS]
+            memo[DIRECTION] = pending[DIRECTION]
         else:
-            self.probe(action, direction)
-            memcpy(self.origin, self.iterate, self.local_dim * sizeof(double))
+            self.probe(action, pending + DIRECTION)
             self.pairs += 1
-            self.pending[PAIR], self.pending[SIDE], self.pending[PARTNER_LOSS] = self.pairs, 1, NAN
-        memcpy(memo, self.pending, self.memo_size * sizeof(double))
+            pending[PAIR], pending[PARTNER_LOSS] = self.pairs, NAN
+            memo[PAIR], memo[SIDE], memo[PARTNER_LOSS] = self.pairs, 1, NAN
+            if not self.is_running:  # in a run the second loss comes last, and takes the step
+                memcpy(memo + DIRECTION, pending + DIRECTION, self.direction_size * sizeof(double))
+            memcpy(self.origin, self.iterate, self.local_dim * sizeof(double))
         self.is_mid_round = not self.is_mid_round
         return 0
 
@@ -84,10 +89,10 @@ cdef class TwoPointBGD(SphereDescent):
             return 0
         if not self.local_dim:
             return 0
-        cdef double slope = memo[SIDE] * (loss / 2 - other / 2) / self.delta
-        cdef double rounding = 4 * DBL_EPSILON * max(fabs(loss), fabs(other)) / self.delta
+        cdef double slope = memo[SIDE] * self.inverse_span * (loss - other)
         cdef bint breaks_bound = fabs(slope) > self.lipschitz and self.check_bound(
-            fabs(slope) - rounding, self.lipschitz, "lipschitz"
+            fabs(slope) - 8 * DBL_EPSILON * max(fabs(loss), fabs(other)) * self.inverse_span,
+            self.lipschitz, "lipschitz",
         )
         self.descend(self.local_dim * slope, memo + DIRECTION)
         self.bound_broken |= breaks_bound

@@ -12,6 +12,7 @@ cdef class Reach(Stateful):
     cdef Py_ssize_t dim
     cdef double *center
     cdef bint at_origin
+    cdef bint is_cheap  # whether the whole range costs no more than a part of it
 
     # Narrow `scores` to those that some weights give. `length` is |x|. If none is, low > high.
     cdef int narrow(self, Interval *scores, const double *x, double length) except -1 nogil

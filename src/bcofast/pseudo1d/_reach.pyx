@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport copysign, sqrt
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from bcofast.sets._maps cimport AffineMap
@@ -11,6 +12,10 @@ from bcofast.sets import Ball, Box, Simplex
 
 # The projection of a point this many radii away misses the greatest score by under 1/FAR radii.
 cdef double FAR = 1e7
+
+cdef enum:
+    SHORT = 32  # on this many coordinates, a test that may save a pass costs more than the pass
+    CORNERS = 48
 
 
 cdef Reach new_reach(object domain):
@@ -41,7 +46,7 @@ cdef class BallReach(Reach):
 
     def __init__(self, domain):
         Reach.__init__(self, domain)
-        self.radius = domain.radius
+        self.radius, self.is_cheap = domain.radius, True
 
     cdef int narrow(self, Interval *scores, const double *x, double length) except -1 nogil:
         cdef double middle = self.middle(x)
@@ -61,7 +66,7 @@ cdef class BoxReach(Reach):
     def __init__(self, domain):
         Reach.__init__(self, domain)
         self.half_widths = self.constant(domain._half_widths)
-        self.narrowest = domain._half_widths.min()
+        self.narrowest, self.is_cheap = domain._half_widths.min(), self.dim <= SHORT
 
     cdef int narrow(self, Interval *scores, const double *x, double length) except -1 nogil:
         cdef double middle = self.middle(x), radius = self.narrowest * length
@@ -82,7 +87,7 @@ cdef class SimplexReach(Reach):
 
     def __init__(self, domain):
         Reach.__init__(self, domain)
-        self.total = domain.total
+        self.total, self.is_cheap = domain.total, True
 
     cdef int narrow(self, Interval *scores, const double *x, double length) except -1 nogil:
         cdef double[2] ends
@@ -101,7 +106,7 @@ cdef class SimplexReach(Reach):
 
 @cython.final
 cdef class ProjectedReach(Reach):
-    """Most scores are covered by the inscribed ellipsoid. Only the others cost a projection."""
+    """Only a score beyond the inscribed ellipsoid's, and the latest corners', costs a projection."""
 
     cdef AffineMap map
     cdef Projector projector
@@ -109,6 +114,8 @@ cdef class ProjectedReach(Reach):
     cdef double *pulled
     cdef double *query
     cdef double *corner
+    cdef double *corners
+    cdef int64_t oldest
 
     def __init__(self, domain):
         Reach.__init__(self, domain)
@@ -118,6 +125,8 @@ cdef class ProjectedReach(Reach):
         self.far = FAR * chart.domain.outer_radius
         self.pulled, self.query = self.scratch(self.dim), self.scratch(self.dim)
         self.corner = self.scratch(self.dim)
+        self.corners = self.keep_doubles("corners", CORNERS * self.map.local_dim)
+        self.keep_int("oldest", &self.oldest, 0, CORNERS - 1)
 
     cdef double pull(self, const double *x) noexcept nogil:
         self.map.pull(x, self.pulled)
@@ -133,12 +142,26 @@ cdef class ProjectedReach(Reach):
             vec.combine(self.corner, sign / radius, self.pulled, 0, self.pulled, k)
         return max(gain, radius)
 
+    cdef double keep_corner(self, double sign, double radius) except -1 nogil:
+        cdef Py_ssize_t k = self.map.local_dim
+        cdef double gain = self.find_corner(sign, radius)
+        memcpy(self.corners + self.oldest * k, self.corner, k * sizeof(double))
+        self.oldest = (self.oldest + 1) % CORNERS
+        return gain
+
     cdef int narrow(self, Interval *scores, const double *x, double length) except -1 nogil:
         cdef double middle = self.middle(x), radius = self.pull(x), below = radius, above = radius
-        if radius and scores.low < middle - radius:
-            below = self.find_corner(-1, radius)
-        if radius and scores.high > middle + radius:
-            above = self.find_corner(1, radius)
+        cdef double[CORNERS] gains
+        cdef double[2] ends
+        cdef Py_ssize_t k = self.map.local_dim
+        if radius and (scores.low < middle - radius or scores.high > middle + radius):
+            vec.multiply(gains, self.corners, k, NULL, CORNERS, self.pulled, k)
+            vec.extremes(ends, gains, NULL, CORNERS)
+            below, above = max(below, -ends[0]), max(above, ends[1])
+            if scores.low < middle - below:
+                below = self.keep_corner(-1, radius)
+            if scores.high > middle + above:
+                above = self.keep_corner(1, radius)
         return intersect(scores, middle - below, middle + above)
 
     cdef int extreme(self, const double *x, double sign, double *w) except -1 nogil:

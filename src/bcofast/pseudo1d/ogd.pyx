@@ -1,6 +1,6 @@
 """Careful gradient descent: explore the played number, and not the weights."""
 
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
 from bcofast._kernels cimport vec
@@ -77,7 +77,10 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
         if not self.model.has_linear_score:
             return self.probe_weights(ask, sign)
         cdef double score = ask.current
-        cdef Interval room = Interval(score - 2 * self.delta, score + 2 * self.delta)
+        # The whole range does not wait for the score, and so for the last round's loss.
+        cdef Interval room = Interval(-INFINITY, INFINITY)
+        if not self.reach.is_cheap:
+            room = Interval(score - 2 * self.delta, score + 2 * self.delta)
         self.reach.narrow(&room, ask.context, ask.length)
         cdef double delta = min(self.delta, (room.high - room.low) / 2)
         ask.score = min(max(score, room.low + delta), room.high - delta) + sign * delta
@@ -102,7 +105,7 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
         cdef double step = self.step_size * loss, length = notes[1]
         if not length:
             return 0
-        if not -self.longest_step <= step * length <= self.longest_step:
+        if fabs(step * length) > self.longest_step:
             step = (self.longest_step if loss > 0 else -self.longest_step) / length
         return self.projector.advance(
             self.iterate, -notes[0] * step, context if self.model.has_linear_score else notes + 2

@@ -4,7 +4,7 @@ cimport cython
 from cpython.time cimport monotonic
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uintptr_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from bcofast._arrays cimport address, copy_vector, count_points, read_rows, read_vector
 from bcofast._state cimport Stateful
@@ -18,7 +18,7 @@ cdef double SLICE = 0.02
 # It reads the clock after each round, or less often while a stride of rounds takes under QUICK.
 cdef double QUICK = 1e-5
 cdef enum:
-    LONGEST_STRIDE = 128
+    LONGEST_STRIDE = 512
 
 
 @cython.final
@@ -29,6 +29,7 @@ cdef class Loop(Stateful):
     cdef object loss
     cdef native_loss native
     cdef void *data
+    cdef Py_ssize_t gradient_presets
     cdef double *action
     cdef double *memo
     cdef double *feedback
@@ -45,6 +46,7 @@ cdef class Loop(Stateful):
     cdef readonly int64_t t, failed
     cdef readonly double total_loss, regret
     cdef int64_t stride
+    cdef bint is_plain  # a round is one call of a native loss, without a gradient
 
     # One row of `records` is written for each round in `marks`: loss, totals, then the action.
     cdef int64_t *marks
@@ -57,6 +59,7 @@ cdef class Loop(Stateful):
         self.learner, self.loss, self.blocks = learner, loss, blocks
         if isinstance(loss, tuple):
             self.native, self.data = <native_loss><uintptr_t>loss[0], <void *><uintptr_t>loss[1]
+            self.gradient_presets = learner.feedback_size - 1
         elif isinstance(loss, Oracle):
             self.native, self.data = (<Oracle>loss).function, <void *>loss
             self.best_loss = &(<Oracle>loss).best_loss
@@ -66,10 +69,13 @@ cdef class Loop(Stateful):
             self.best = self.constant(read_vector(best, learner.dim, "best"))
             self.best_action = self.scratch(learner.action_size)
             self.best_loss = self.best_feedback = self.scratch(learner.feedback_size)
-        self.marks = self.hold_ints(np.append(marks, -1))
+        self.marks = self.hold_ints(np.append(marks, 2**62))
         self.records = np.empty((len(marks), 3 + learner.action_size))
         self.next_record = <double *>address(self.records)
         self.stride = 1
+        self.is_plain = self.native != NULL and self.best == NULL and (
+            learner.asks_per_round == learner.feedback_size == 1
+        )
 
     def __enter__(self):
         self.learner.acquire()
@@ -102,29 +108,42 @@ cdef class Loop(Stateful):
         return 0
 
     cdef int play(self, int64_t end) except -1 nogil:
-        cdef double loss
-        while self.t < end:
-            if self.learner.context_size:
-                self.next_context()
-            self.measure()
-            loss = self.feedback[0]
-            if self.learner.asks_per_round == 2:
-                self.measure()
-                loss = loss / 2 + self.feedback[0] / 2
-            if isnan(loss):
-                self.failed += 1
-            else:
-                self.total_loss += loss
-                if self.best_loss != NULL:
-                    self.compare(loss)
-            if self.t == self.marks[self.recorded]:
-                self.record(loss)
-            self.t += 1
+        """Stops early at a round to record."""
+        cdef int64_t mark = self.marks[self.recorded]
+        end = min(end, mark + 1)
+        if self.is_plain:
+            while self.t < end:
+                self.play_round(True)
+        else:
+            while self.t < end:
+                self.play_round(False)
+        if self.t > mark:
+            self.record()
         return 0
 
-    cdef inline int measure(self) except -1 nogil:
+    cdef inline int play_round(self, bint is_plain) except -1 nogil:
+        """`is_plain` is a constant, so the usual round is compiled without the others' tests."""
+        cdef double first
+        if self.learner.context_size:
+            self.next_context()
+        self.measure(is_plain)
+        if not is_plain and self.learner.asks_per_round == 2:
+            first = self.feedback[0]
+            self.measure(is_plain)
+            self.feedback[0] = first / 2 + self.feedback[0] / 2
+        cdef double loss = self.feedback[0]
+        if isnan(loss):
+            self.failed += 1
+        else:
+            self.total_loss += loss
+            if self.best_loss != NULL:
+                self.compare(loss, is_plain)
+        self.t += 1
+        return 0
+
+    cdef inline int measure(self, bint is_plain) except -1 nogil:
         self.learner.propose(self.context, self.action, self.memo)
-        self.evaluate(self.action, self.feedback)
+        self.evaluate(self.action, self.feedback, is_plain)
         return self.learner.observe(self.feedback, self.memo)
 
     cdef inline int next_context(self) except -1 nogil:
@@ -145,15 +164,15 @@ cdef class Loop(Stateful):
                 return 0
         raise ValueError(f"the contexts ran out after {self.t:,} rounds")
 
-    cdef inline int evaluate(self, const double *action, double *feedback) except -1 nogil:
-        cdef Py_ssize_t i
-        if self.native == NULL:
+    cdef inline int evaluate(self, const double *action, double *feedback,
+                             bint is_plain) except -1 nogil:
+        if not is_plain and self.native == NULL:
             with gil:
                 return self.call_python(action, feedback)
         # A Numba callback that raises writes nothing, which must not look like a loss.
         feedback[0] = NAN
-        for i in range(1, self.learner.feedback_size):
-            feedback[i] = NAN
+        if not is_plain and self.gradient_presets:
+            memset(feedback + 1, 0xFF, self.gradient_presets * sizeof(double))  # which is a NaN
         self.native(self.t, action, self.learner.action_size, feedback, self.data)
         return 0
 
@@ -174,17 +193,17 @@ cdef class Loop(Stateful):
             memcpy(feedback + 1, address(gradient), extra * sizeof(double))
         return 0
 
-    cdef inline int compare(self, double loss) except -1 nogil:
-        if self.best != NULL:
+    cdef inline int compare(self, double loss, bint is_plain) except -1 nogil:
+        if not is_plain and self.best != NULL:
             self.learner.act(self.best, self.context, self.best_action)
-            self.evaluate(self.best_action, self.best_feedback)
+            self.evaluate(self.best_action, self.best_feedback, False)
         if not isnan(self.best_loss[0]):
             self.regret += loss - self.best_loss[0]
         return 0
 
-    cdef void record(self, double loss) noexcept nogil:
+    cdef void record(self) noexcept nogil:
         cdef double *row = self.next_record
-        row[0], row[1], row[2] = loss, self.total_loss, self.regret
+        row[0], row[1], row[2] = self.feedback[0], self.total_loss, self.regret
         memcpy(row + 3, self.action, self.learner.action_size * sizeof(double))
         self.next_record += 3 + self.learner.action_size
         self.recorded += 1

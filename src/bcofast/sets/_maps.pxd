@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
-from bcofast._kernels cimport BCO_SHORT, probe_stretched, vec
+from bcofast._kernels cimport vec
 from bcofast._state cimport Stateful
 
 
@@ -20,15 +21,14 @@ cdef class AffineMap(Stateful):
     cdef void pull(self, const double *x, double *z) noexcept nogil
 
     cdef inline void probe(self, const double *w, double b, const float *u, double *x,
-                           double *work) noexcept nogil:
-        """apply(w + b u). `work` has room for local_dim values."""
-        if self.diagonal == NULL:
+                           float *copy, double *work) noexcept nogil:
+        """apply(w + b u), and copy u. All but x are padded, and `work` has local_dim values."""
+        if self.diagonal != NULL:
+            vec.probe_stretched(x, copy, self.center, self.diagonal, w, b, u, self.dim)
+        else:
+            memcpy(copy, u, self.local_dim * sizeof(float))
             vec.probe(work, w, b, u, self.local_dim)
             self.apply(work, x)
-        elif self.dim < BCO_SHORT:
-            probe_stretched(x, self.center, self.diagonal, w, b, u, self.dim)
-        else:
-            vec.probe_stretched(x, self.center, self.diagonal, w, b, u, self.dim)
 
 
 cdef class AxisMap(AffineMap):

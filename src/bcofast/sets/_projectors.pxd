@@ -1,4 +1,4 @@
-from bcofast._kernels cimport BCO_SHORT, step_in_box, vec
+from bcofast._kernels cimport vec
 from bcofast._state cimport Stateful
 
 
@@ -21,15 +21,15 @@ cdef class Projector(Stateful):
     cdef int project(self, const double *y, double *x) except -1 nogil
     # w = project(w + a x)
     cdef int advance(self, double *w, double a, const double *x) except -1 nogil
+    cdef int plain_step(self, double *w, double b, const float *u) except -1 nogil
+    cdef int project_batch(self, const double *y, double *x, Py_ssize_t count) except -1 nogil
+    cdef int project_rows(self, const double *y, double *x, Py_ssize_t count) except -1 nogil
 
     cdef inline int step(self, double *w, double b, const float *u) except -1 nogil:
-        """w = project(w + b u)"""
+        """w = project(w + b u). Both are padded to a multiple of four."""
         if self.box_lb == NULL:
-            vec.probe(self.query, w, b, u, self.dim)
-            return self.project(self.query, w)
-        if self.dim < BCO_SHORT:
-            step_in_box(w, b, u, self.box_lb, self.box_ub, self.dim)
-        elif self.is_cube:
+            return self.plain_step(w, b, u)
+        if self.is_cube:
             vec.step_in_cube(w, b, u, self.box_lb[0], self.box_ub[0], self.dim)
         else:
             vec.step_in_box(w, b, u, self.box_lb, self.box_ub, self.dim)

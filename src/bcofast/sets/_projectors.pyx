@@ -7,17 +7,22 @@ from libc.string cimport memcpy
 
 from bcofast._arrays cimport (
     address,
+    all_finite,
     copy_vector,
     count_points,
     new_points,
-    read_points,
+    read_rows,
     read_vector,
 )
 from bcofast._kernels cimport vec
 from bcofast.sets._maps cimport AffineMap
 
+import numpy as np
+
 cdef enum:
-    BATCH = 128  # points projected between looks for Ctrl-C
+    BATCH = 2048  # numbers that are checked and projected at once, so that they stay in the cache
+    BATCHES = 8  # between looks for Ctrl-C
+    SHORTEST_RUN = 128  # a box's bounds are repeated to this length, to clip several points at once
 
 
 cdef class Projector(Stateful):
@@ -32,21 +37,37 @@ cdef class Projector(Stateful):
         vec.combine(self.query, 1, w, a, x, self.dim)
         return self.project(self.query, w)
 
+    cdef int plain_step(self, double *w, double b, const float *u) except -1 nogil:
+        vec.probe(self.query, w, b, u, self.dim)
+        return self.project(self.query, w)
+
+    cdef int project_batch(self, const double *y, double *x, Py_ssize_t count) except -1 nogil:
+        if not all_finite(y, count * self.dim):
+            raise ValueError("y holds NaN or infinity")
+        return self.project_rows(y, x, count)
+
+    cdef int project_rows(self, const double *y, double *x, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            self.project(y + i * self.dim, x + i * self.dim)
+        return 0
+
     def project_points(self, y):
         """Project one point, or one point per row."""
-        queries = read_points(y, self.dim, "y")
+        queries = read_rows(y, self.dim, "y")
         nearest = new_points(queries, self.dim)
         cdef double *source = <double *>address(queries)
         cdef double *target = <double *>address(nearest)
-        cdef Py_ssize_t i, done = 0, count = count_points(queries)
+        cdef Py_ssize_t size, done = 0, count = count_points(queries)
         if count == 1:
-            self.project(source, target)
+            self.project_batch(source, target, 1)
             return nearest
         while done < count:
             with nogil:
-                for i in range(done, min(done + BATCH, count)):
-                    self.project(source + i * self.dim, target + i * self.dim)
-            done += BATCH
+                for _ in range(BATCHES):
+                    size = min(BATCH // (self.dim + 1) + 1, count - done)
+                    self.project_batch(source + done * self.dim, target + done * self.dim, size)
+                    done += size
             PyErr_CheckSignals()
         return nearest
 
@@ -82,19 +103,43 @@ cdef class BallProjector(Projector):
     cdef int advance(self, double *w, double a, const double *x) except -1 nogil:
         if vec.advance(w, a, x, self.center, self.dim) < self.radius * self.radius:
             return 0
+        return self.pull_in(w)
+
+    cdef int plain_step(self, double *w, double b, const float *u) except -1 nogil:
+        if vec.step_from(w, b, u, self.center, self.dim) < self.radius * self.radius:
+            return 0
+        return self.pull_in(w)
+
+    cdef int pull_in(self, double *w) except -1 nogil:
         memcpy(self.query, w, self.dim * sizeof(double))
         return self.project(self.query, w)
 
 
 @cython.final
 cdef class BoxProjector(Projector):
+    cdef Py_ssize_t run  # in numbers
+
     def __init__(self, lb, ub):
         Projector.__init__(self, len(lb))
-        self.box_lb, self.box_ub = self.constant(lb), self.constant(ub)
+        copies = SHORTEST_RUN // self.dim + 1
+        self.run = copies * self.dim
+        self.box_lb = self.constant(np.tile(lb, copies))
+        self.box_ub = self.constant(np.tile(ub, copies))
         self.is_cube = (lb == lb[0]).all() and (ub == ub[0]).all()
 
     cdef int project(self, const double *y, double *x) except -1 nogil:
         vec.clip(x, y, self.box_lb, self.box_ub, self.dim)
+        return 0
+
+    cdef int project_rows(self, const double *y, double *x, Py_ssize_t count) except -1 nogil:
+        cdef Py_ssize_t at = 0, end = count * self.dim
+        while at < end:
+            vec.clip(x + at, y + at, self.box_lb, self.box_ub, min(self.run, end - at))
+            at += self.run
+        return 0
+
+    cdef int advance(self, double *w, double a, const double *x) except -1 nogil:
+        vec.advance_in_box(w, a, x, self.box_lb, self.box_ub, self.dim)
         return 0
 
 
@@ -103,31 +148,24 @@ cdef class SimplexProjector(Projector):
     """Onto {x ≥ 0, Σx = total}, by Michelot's search for the common shift."""
 
     cdef double total
-    cdef double *support
 
     def __init__(self, Py_ssize_t dim, double total):
         Projector.__init__(self, dim)
         self.total = total
-        self.support = self.scratch(dim + 1)
 
     cdef int project(self, const double *y, double *x) except -1 nogil:
-        cdef double *support = self.support
-        cdef double[2] ends
-        cdef double top, shift = -self.total, value
-        cdef Py_ssize_t i, size = 0, before = self.dim + 1
+        cdef double[2] ends, above
+        cdef Py_ssize_t i
         # Measuring from the largest coordinate keeps the digits that matter in a far query.
         vec.extremes(ends, y, NULL, self.dim)
-        top = ends[1]
-        for i in range(self.dim):
-            support[size] = y[i] - top
-            size += y[i] - top >= shift
-        while size < before:
-            shift = (vec.sum(support, size) - self.total) / size
-            before, size = size, 0
-            for i in range(before):
-                value = support[i]
-                support[size] = value
-                size += value >= shift
+        cdef double top = ends[1], shift = -self.total, before = self.dim + 1
+        while True:
+            vec.sum_above(above, y, top, shift, self.dim)
+            if not 0 < above[1] < before:
+                break
+            shift, before = shift + (above[0] - self.total) / above[1], above[1]
+            if ends[0] - top >= shift:  # no coordinate is at zero
+                break
         for i in range(self.dim):
             x[i] = max(y[i] - top - shift, 0.0)
         return 0

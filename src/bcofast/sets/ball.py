@@ -10,6 +10,7 @@ from bcofast._checks import Floats, positive, set_point
 from bcofast._saveable import Given, saved_array
 from bcofast.sets._barriers import BallBarrier, Barrier, MappedBarrier
 from bcofast.sets._projectors import BallProjector, Projector
+from bcofast.sets._samplers import in_ball
 from bcofast.sets.base import Chart, ConvexSet, brief
 
 
@@ -37,10 +38,7 @@ class Ball(ConvexSet):
         return MappedBarrier(BallBarrier(self.affine_dim), self.rounded()._map)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
-        points = random.standard_normal((n, self.dim))
-        lengths = self.radius * random.random(n) ** (1 / self.dim)
-        points *= (lengths / np.linalg.norm(points, axis=1))[:, None]
-        return points + self.center
+        return in_ball(self.center, self.radius, n, random)
 
     def _scaled(self, factor: float) -> Ball:
         return Ball(self.center, factor * self.radius)

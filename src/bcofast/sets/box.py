@@ -14,6 +14,7 @@ from bcofast._saveable import Given, saved_array
 from bcofast.sets._barriers import Barrier, CubeBarrier, MappedBarrier
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BoxProjector, Projector
+from bcofast.sets._samplers import in_box
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
 
 
@@ -60,7 +61,7 @@ class Box(ConvexSet):
         return MappedBarrier(CubeBarrier(self.affine_dim), self.rounded()._map)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
-        return self.center + self._half_widths * random.uniform(-1, 1, (n, self.dim))
+        return in_box(self.center, self._half_widths, n, random)
 
     def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
         size = np.maximum(abs(self.lb), abs(self.ub))

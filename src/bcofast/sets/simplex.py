@@ -12,6 +12,7 @@ from bcofast._saveable import Given, saved_array
 from bcofast.sets._barriers import Barrier, SimplexBarrier
 from bcofast.sets._maps import AffineMap, SumZeroMap
 from bcofast.sets._projectors import Projector, SimplexProjector
+from bcofast.sets._samplers import in_simplex
 from bcofast.sets.base import ConvexSet
 
 
@@ -39,7 +40,7 @@ class Simplex(ConvexSet):
         return SimplexBarrier(self.dim, self.total) if self.affine_dim else super()._new_barrier()
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
-        return self.total * random.dirichlet(np.ones(self.dim), n)
+        return in_simplex(self.dim, self.total, n, random)
 
     @property
     def _bounds(self) -> tuple[Floats, Floats]:
