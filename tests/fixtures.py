@@ -53,7 +53,7 @@ def write(path, learner):
     if isinstance(learner, bco.Tuner):
         play_tuner(learner, 60)
         learner.tell(learner.ask(), float("nan"))
-        waiting = [dataclasses.astuple(learner.ask()) for _ in range(2)]
+        waiting = [dataclasses.astuple(learner.ask())[:2] for _ in range(2)]
     else:
         learners.play(learner, 60)
         learners.tell(learner, learners.ask(learner), loss=float("nan"))

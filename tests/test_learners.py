@@ -151,3 +151,13 @@ def test_no_global_random_state_is_touched(kind):
     before = pickle.dumps(np.random.get_state())  # noqa: NPY002
     play(learners.build_anywhere(kind, "random", rng=None), 5)
     assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
+
+
+def test_scalars_single_rows_and_arrays_of_one_are_taken():
+    found = bco.minimize(lambda x: (x - 3) ** 2, bco.Box(0, 10), rounds=100, x0=1, rng=0)
+    assert (found.trace.x[0], found.x) == (1, pytest.approx([3], abs=0.01))
+    policy = bco.ContextualOptimizer(bco.Box(0, 4), w0=2, rng=0)
+    assert [policy.ask(context) for context in (3, [3], [[3]])] == pytest.approx([6] * 3, abs=0.01)
+    policy.cancel(1)
+    assert policy.open_tickets == [0, 2]
+    assert (policy.predict(3), policy.predict([1, 2]).tolist()) == (6, [2, 4])

@@ -94,11 +94,32 @@ def test_dask_gives_the_same_result_though_a_worker_is_killed(tmp_path):
 def test_a_broken_pool_loses_nothing_that_finished(tmp_path):
     marker, path = tmp_path / "killed", tmp_path / "runs"
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    with pool, pytest.warns(RuntimeWarning, match="14 of 16 runs failed.*BrokenProcessPool"):
+    with pool, pytest.warns(RuntimeWarning, match="13 of 16 runs failed.*BrokenProcessPool"):
         fragile(marker, executor=pool, checkpoint=path)
     with Counting() as rest:
         assert_same(fragile(marker, executor=rest, checkpoint=path), fragile(None))
-    assert rest.count == 14
+    assert rest.count == 2 + 13  # a witness for each horizon, and what had not finished
+
+
+def test_a_custom_loss_gets_the_seed_and_may_not_hide_failures():
+    def loss(t, x, rng):
+        return x[0] + rng.normal()
+
+    noisy = ex.CustomProblem(DISC, loss, best=[-1, 0], loss_bound=9)
+    first, second = (ex.sweep(bco.Optimizer, noisy, 30, 3) for _ in range(2))
+    assert_same(first, second)
+    assert len(set(first.table.column("regret"))) == 3
+    for spoilt, cause in [
+        (lambda t, x: t == 7, "1 of its"),
+        (lambda t, x: x[0] == -1, "comparator"),
+    ]:
+        problem = ex.CustomProblem(
+            DISC, lambda t, x, f=spoilt: np.nan if f(t, x) else 1, best=[-1, 0], loss_bound=9
+        )
+        with pytest.warns(RuntimeWarning, match=cause):
+            assert ex.sweep(bco.BGD, problem, 30, 1).failures
+    with pytest.raises(ValueError, match="outside the set"):
+        ex.CustomProblem(DISC, loss, best=[2, 0]).best(9)
 
 
 def test_one_failed_run_is_reported_and_loses_no_others():
@@ -125,7 +146,10 @@ def test_an_interrupted_sweep_resumes(tmp_path):
 
 def test_a_checkpoint_never_answers_for_another_run(tmp_path):
     def custom(goal):
-        return ex.CustomProblem(DISC, lambda t, x: abs(x[0] - goal), best=[0, 0], loss_bound=3)
+        def loss(t, x):
+            return abs(x[0] - goal * (t > 45))
+
+        return ex.CustomProblem(DISC, loss, best=[0, 0], loss_bound=3)
 
     runs = [(bco.BGD, ex.Linear(DISC, **how)) for how in ({}, {"noise": 1}, {"rng": 1})]
     runs += [(partial(bco.BGD, eta=0.1), ex.Linear(DISC)), (bco.BGD, ex.Linear(DISC.scaled(0.5)))]

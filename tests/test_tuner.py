@@ -159,6 +159,16 @@ def test_learns_from_what_was_really_played():
     assert tuner.open_trials == [trial]
 
 
+def test_a_trial_from_another_tuner_is_refused():
+    ours, other = (Tuner({"x": Real(0, 1)}, rng=seed) for seed in (0, 1))
+    (_, own), (_, foreign) = ([tuner.ask(), tuner.ask()] for tuner in (ours, other))
+    with pytest.raises(ValueError, match="from another tuner"):
+        ours.tell(foreign, 1)
+    own.params.clear()
+    ours.tell(own, 1)
+    assert (ours.rounds, ours.open_asks) == (1, 1)
+
+
 def test_history_and_open_trials_survive_saving(tmp_path):
     tuner = Tuner({"x": Real(0, 1), "c": Choice(["a", "b"]), "k": 3}, history=True, rng=0)
     trials = [tuner.ask() for _ in range(4)]
@@ -392,6 +402,7 @@ def test_any_text_works_or_is_refused_by_name(text):
         (lambda: Choice([min, max]), "so that it can be saved"),
         (lambda: Choice(["a"], start="b"), "start='b' is not one of"),
         (lambda: Tuner({"x": (0, 1)}), "use Real, Integer or Choice"),
+        (lambda: Tuner({"x": ["a", "b"]}), "use Real, Integer or Choice"),
         (lambda: Tuner({"x": 1}), "nothing to tune"),
         (lambda: Tuner({"loss": Real(0, 1)}, history=True), "rename"),
         (lambda: Tuner({"x": Real(0, 1)}, maximize="no"), "true or false"),

@@ -50,6 +50,8 @@ cdef object read(object values, Py_ssize_t n, str name, int most_axes):
     cdef cnp.ndarray array = <cnp.ndarray>values
     cdef int axes = cnp.PyArray_NDIM(array)
     if not 1 <= axes <= most_axes or cnp.PyArray_DIM(array, axes - 1) != n:
+        if array.size == n and (axes == 0 or values.shape == (1, n)):  # a scalar, or one row
+            return values.reshape(n)
         wanted = f"({n},)" if most_axes == 1 else f"({n},) or (points, {n})"
         raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
     return array

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
-import types
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -13,11 +12,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from bcofast._version import __version__
-from bcofast.sets import ConvexSet
+from bcofast.experiments.problem import Problem
+from bcofast.sets import ConvexSet, CustomSet
 
 HEADER = b'{"format": "bcofast sweep", "version": 1}\n'
-#: An object's parts are followed this deep, which also ends any cycle.
-DEPTH = 6
 
 
 class Checkpoint:
@@ -48,37 +46,38 @@ class Checkpoint:
         self._file.flush()
 
 
-def digest(thing: Any) -> str:
-    """The same in any process, for a learner's recipe or a problem that is built the same way."""
-    found = hashlib.sha256(__version__.encode())
-    for part in _parts(thing, DEPTH):
-        found.update(part + b"\0")
-    return found.hexdigest()[:24]
+def digest(thing: Any) -> tuple[str, bool]:
+    """The same in any process, for a learner's recipe or a problem that is built the same way.
+
+    Also gives whether that is the whole of it. What the user's own code does cannot be seen.
+    """
+    found, parts = hashlib.sha256(__version__.encode()), list(_parts(thing))
+    for part in parts:
+        found.update((part or b"") + b"\0")
+    return found.hexdigest()[:24], None not in parts
 
 
-def _parts(thing: Any, depth: int) -> Iterator[bytes]:
-    yield type(thing).__name__.encode()
+def _parts(thing: Any) -> Iterator[bytes | None]:
+    kind = thing if isinstance(thing, type) else type(thing)
+    yield kind.__name__.encode()
     within: list[Any] = []
-    if isinstance(thing, np.ndarray):
+    if isinstance(thing, np.ndarray) and thing.dtype != object:
         yield str(thing.shape).encode() + thing.tobytes()
-    elif isinstance(thing, str | bytes | int | float | np.generic | type | None):
+    elif isinstance(thing, str | int | float | np.generic | None):
         yield repr(thing).encode()
     elif isinstance(thing, list | tuple):
         within = list(thing)
     elif isinstance(thing, dict):
         within = [each for pair in thing.items() if pair[0] != "_bests" for each in pair]
-    elif isinstance(thing, ConvexSet):
-        within = [thing.center, thing.inner_radius, thing.outer_radius, thing.sample(2, rng=0)]
     elif isinstance(thing, functools.partial):
         within = [thing.func, thing.args, thing.keywords]
-    elif isinstance(thing, types.CodeType):
-        within = [thing.co_code, *thing.co_consts, thing.co_names]
-    elif isinstance(thing, types.FunctionType):
-        within = [thing.__code__, thing.__defaults__, thing.__kwdefaults__]
-        within += [cell.cell_contents for cell in thing.__closure__ or ()]
-        within += [thing.__globals__.get(name) for name in thing.__code__.co_names]
-    elif not isinstance(thing, types.ModuleType):
-        # Numba's wrappers keep their Python function.
-        within = [getattr(thing, "__wrapped__", None) or getattr(thing, "__dict__", None)]
-    for each in within if depth else ():
-        yield from _parts(each, depth - 1)
+    elif not kind.__module__.startswith("bcofast.") or isinstance(thing, CustomSet):
+        yield None
+    elif isinstance(thing, ConvexSet):
+        within = [thing.center, thing.inner_radius, thing.outer_radius, thing.sample(2, rng=0)]
+    elif isinstance(thing, Problem):
+        within = [vars(thing)]
+    elif thing is not kind:
+        yield None
+    for each in within:
+        yield from _parts(each)

@@ -116,7 +116,7 @@ def plot_path(
         ax.plot(*flat(best), "k*", markersize=12, fillstyle="none", label="best")
     names = ("x[0]", "x[1]") if domain.dim == 2 else ("within the set's plane", "")
     ax.set(xlabel=names[0], ylabel=names[1], aspect="auto" if domain.dim == 2 else "equal")
-    ax.legend()
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
 
@@ -146,5 +146,6 @@ def _finish(ax: Axes, xlabel: str, ends: list[float], has_bounds: bool) -> Axes:
     # Against a moving optimum, regret can be negative.
     ax.set(xscale="log", xlabel=xlabel, ylabel="regret")
     ax.set_yscale("log" if np.nanmin(ends) > 0 else "symlog")
+    ax.autoscale(axis="y")
     ax.legend(fontsize="small")
     return ax

@@ -7,6 +7,8 @@ import inspect
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -141,7 +143,8 @@ class CustomProblem(Problem):
     ----------
     domain : ConvexSet
     loss : callable
-        A Python or native loss, as `run` takes it.
+        A Python or native loss, as `run` takes it. A Python one that has a parameter named `rng`
+        is given a `numpy.random.Generator`, which a sweep's seed fixes.
     best : array_like or callable
         The comparator, or a function that gives it for a number of rounds.
     contexts : array_like, optional
@@ -171,8 +174,15 @@ class CustomProblem(Problem):
             self.context_bound = float(np.linalg.norm(np.atleast_2d(contexts), axis=1).max())
 
     def _find_best(self, rounds: int) -> Floats:
-        return set_point(self._best(rounds) if callable(self._best) else self._best, "best")
+        best = set_point(self._best(rounds) if callable(self._best) else self._best, "best")
+        if not self.domain.contains(best):
+            raise ValueError(f"best, {best}, is outside the set")
+        return best
 
     def _stage(self, learner: Learner, rounds: int) -> Stage:
         self._check(learner)
-        return Stage(self._loss, self._contexts, self.best(rounds))
+        loss = self._loss
+        with suppress(TypeError, ValueError):  # a native loss has no Python signature
+            if "rng" in inspect.signature(loss).parameters:
+                loss = partial(loss, rng=generator(self._noise_seed))
+        return Stage(loss, self._contexts, self.best(rounds))

@@ -7,7 +7,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from queue import SimpleQueue
@@ -79,27 +79,37 @@ def sweep(
 
     rows, cells = _plan(learners, problems, rounds, seeds)
     with ExitStack() as cleanup:
-        outcomes: list[Outcome | None] = [None] * len(cells)
-        if checkpoint is not None:
-            saved, keys = Checkpoint(cleanup.enter_context(open(checkpoint, "a+b"))), _keys(cells)
-            outcomes = [saved.found.get(key) for key in keys]
-        # The longest go first, so that no core is left with one at the end.
-        due = [index for index, outcome in enumerate(outcomes) if outcome is None]
-        due.sort(key=lambda index: -cells[index].rounds * cells[index].problem.domain.dim)
         hidden = None if progress is None else not progress
-        bar = tqdm(total=len(due), unit=" runs", delay=1, leave=False, disable=hidden)
+        bar = tqdm(total=len(cells), unit=" runs", delay=1, leave=False, disable=hidden)
         cleanup.callback(bar.close)
-        finished = _execute({index: cells[index] for index in due}, executor)
-        for index, outcome in cleanup.enter_context(closing(finished)):
-            outcomes[index] = outcome
-            if checkpoint is not None and "error" not in outcome:
-                saved.add(keys[index], outcome)
-            bar.update()
+        outcomes: dict[int, Outcome] = {}
+
+        def finish(due: Iterable[int]) -> Generator[int]:
+            # The longest go first, so that no core is left with one at the end.
+            order = sorted(due, key=lambda i: -cells[i].rounds * cells[i].problem.domain.dim)
+            with closing(_execute({index: cells[index] for index in order}, executor)) as finished:
+                for index, outcomes[index] in finished:
+                    bar.update()
+                    yield index
+
+        if checkpoint is None:
+            list(finish(range(len(cells))))
+        else:
+            saved = Checkpoint(cleanup.enter_context(open(checkpoint, "a+b")))
+            keys, witnesses = _keys(cells)
+            list(finish(set(witnesses.values())))
+            for index, witness in witnesses.items():
+                keys[index] += " " + digest(list(outcomes[witness].values()))[0]
+            found = {i: saved.found[key] for i, key in enumerate(keys) if key in saved.found}
+            bar.update(len(found))
+            outcomes |= found
+            missing = [index for index in range(len(cells)) if index not in outcomes]
+            for index in cleanup.enter_context(closing(finish(missing))):
+                if "error" not in outcomes[index]:
+                    saved.add(keys[index], outcomes[index])
 
     blank = {"regret": math.nan, "bound": math.nan, "error": "", "curve": []}
-    table = Table(
-        row | blank | (outcome or {}) for row, outcome in zip(rows, outcomes, strict=True)
-    )
+    table = Table(row | blank | outcomes[index] for index, row in enumerate(rows))
     result = Sweep(table, [np.reshape(row.pop("curve"), (-1, 2)) for row in table])
     if failures := result.failures:
         first = "{learner} on {problem}, {rounds:,} rounds, seed {seed}: {error}".format(
@@ -114,8 +124,10 @@ def play(cell: Cell, stop: threading.Event | None = None) -> Outcome:
     problem = cell.problem.reseeded(cell.seed)
     learner = problem.learner(cell.recipe, cell.rounds, rng=cell.seed)
     result = run(learner, problem, cell.rounds, trace=CURVE_POINTS, progress=False, stop=stop)
-    if not result.success:
-        raise ValueError("every loss was NaN")
+    if result.failed:
+        raise ValueError(f"{result.failed:,} of its losses were NaN, so its regret is unknown")
+    if result.regret is None or math.isnan(result.regret):
+        raise ValueError("the comparator's loss is NaN or infinite")
     curve = np.column_stack([result.trace.t + 1, np.asarray(result.trace.regret)])
     return {"regret": result.regret, "bound": result.regret_bound, "curve": curve.ravel().tolist()}
 
@@ -161,10 +173,21 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _keys(cells: list[Cell]) -> list[str]:
+def _keys(cells: list[Cell]) -> tuple[list[str], dict[int, int]]:
+    """Each cell's key; and for those with the user's own code, the cell that is its witness.
+
+    A witness is always run. If its outcome has changed, then so has the code or its data.
+    """
     shared = {id(part): part for cell in cells for part in cell[:2]}
     digests = {key: digest(part) for key, part in shared.items()}
-    return [f"{digests[id(c.recipe)]} {digests[id(c.problem)]} {c.rounds} {c.seed}" for c in cells]
+    keys, witnesses = [], {}
+    firsts: dict[tuple[int, int, int], int] = {}
+    for index, (recipe, problem, rounds, seed) in enumerate(cells):
+        (first, is_whole), (second, is_too) = digests[id(recipe)], digests[id(problem)]
+        keys.append(f"{first} {second} {rounds} {seed}")
+        if not (is_whole and is_too):
+            witnesses[index] = firsts.setdefault((id(recipe), id(problem), rounds), index)
+    return keys, witnesses
 
 
 def _plan(learners: Any, problems: Any, rounds: Any, seeds: Any) -> tuple[Table, list[Cell]]:
@@ -187,17 +210,23 @@ def _plan(learners: Any, problems: Any, rounds: Any, seeds: Any) -> tuple[Table,
         cells.append(Cell(recipe, problem, horizon, seed))
     for key, same in rows.groups(*rows[0]).items():
         if len(same) > 1:
-            raise ValueError(f"{key[0]} on {key[1]} is in the sweep twice; name them with a dict")
+            twice = "learners" if len(dict(recipes)) < len(recipes) else "problems"
+            raise ValueError(
+                f"{key[0]} on {key[1]} is in the sweep twice; name the {twice} with a dict"
+            )
     return rows, cells
 
 
 def _instances(problems: Any, horizons: list[int]) -> Iterator[tuple[str, Problem, int]]:
     for name, family in _named(problems, lambda problem: type(problem).__name__):
         for each, horizon in itertools.product(family if _is_list(family) else [family], horizons):
-            is_function = callable(each) and not isinstance(each, Problem | type)
-            problem = each(horizon) if is_function else each
+            is_function = isinstance(problems, Mapping) and not isinstance(each, Problem | type)
+            problem = each(horizon) if is_function and callable(each) else each
             if not isinstance(problem, Problem):
-                raise TypeError(f"expected a problem, such as Quadratic(domain), not {problem!r}")
+                raise TypeError(
+                    f"expected a problem, such as Quadratic(domain), not {problem!r}; "
+                    "put your own loss in a CustomProblem"
+                )
             problem.best(horizon)  # once, and not in every run
             yield name, problem, horizon
 

@@ -37,6 +37,8 @@ cdef double read_loss(object loss) except? -1:
     try:
         return loss
     except TypeError:
+        if getattr(loss, "size", None) == 1 and hasattr(loss, "item"):
+            return loss.item()
         found = type(loss).__name__ + (f" of shape {loss.shape}" if hasattr(loss, "shape") else "")
         raise TypeError(f"a loss must be one real number, not {found}") from None
 
@@ -246,6 +248,15 @@ cdef class Learner(Stateful):
     def open_asks(self):
         """How many asks wait for their losses."""
         return 0 if self.tickets is None else self.tickets.open_count
+
+    @property
+    def open_tickets(self):
+        """The tickets of the asks that wait for their losses, oldest first."""
+        self.acquire()
+        try:
+            return self.tickets.snapshot()["numbers"].tolist()
+        finally:
+            self.release()
 
     @property
     def needs_gradient(self):

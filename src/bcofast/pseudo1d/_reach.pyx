@@ -106,7 +106,7 @@ cdef class SimplexReach(Reach):
 
 @cython.final
 cdef class ProjectedReach(Reach):
-    """Only a score beyond the inscribed ellipsoid's, and the latest corners', costs a projection."""
+    """Only a score beyond the inscribed ellipsoid's and recent corners' costs a projection."""
 
     cdef AffineMap map
     cdef Projector projector

@@ -125,8 +125,11 @@ cdef class Pseudo1dLearner(Learner):
         Parameters
         ----------
         context : array_like, shape (context_size,) or (rows, context_size)
+            A single feature may be a scalar, or a flat list of several contexts.
         """
         weights = self.recommend()
+        if self.context_size == 1 == np.ndim(context) and len(context) != 1:
+            context = np.asarray(context)[:, None]
         contexts = read_points(context, self.context_size, "the context")
         numbers = new_vector(count_points(contexts))
         cdef const double *row

@@ -43,7 +43,7 @@ cdef class Loop(Stateful):
     cdef const double *context
     cdef Py_ssize_t contexts_left
 
-    cdef readonly int64_t t, failed
+    cdef readonly int64_t t, failed, uncompared
     cdef readonly double total_loss, regret
     cdef int64_t stride
     cdef bint is_plain  # a round is one call of a native loss, without a gradient
@@ -199,6 +199,8 @@ cdef class Loop(Stateful):
             self.evaluate(self.best_action, self.best_feedback, False)
         if not isnan(self.best_loss[0]):
             self.regret += loss - self.best_loss[0]
+        else:
+            self.uncompared += 1
         return 0
 
     cdef void record(self) noexcept nogil:

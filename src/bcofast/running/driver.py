@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import sys
 import threading
@@ -128,6 +129,8 @@ def run(
         played = rows[:, 3] if learner.context_size else rows[:, 3:]
         kept = Trace(marks[: len(rows)], played, rows[:, 0], rows[:, 1], regrets)
         regret = loop.regret if compared else None
+        if loop.uncompared and loop.uncompared == loop.t - loop.failed:
+            regret = math.nan  # the comparator's loss was NaN every time
         totals = loop.t, loop.failed, loop.total_loss, regret
         return Result(learner.recommend(), *totals, kept, learner.regret_bound)
 

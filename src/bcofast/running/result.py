@@ -54,7 +54,8 @@ class Result:
         The rounds whose loss was NaN. They count in neither sum.
     total_loss : float
     regret : float or None
-        The total loss less that of the comparator `best`, if one was given.
+        The total loss less that of the comparator `best`, if one was given. It leaves out rounds
+        in which either was NaN, and is NaN if the comparator's always was.
     trace : Trace
     regret_bound : float
         The learner's, at the end.

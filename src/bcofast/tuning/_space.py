@@ -176,7 +176,7 @@ def _checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     for name, parameter in parameters.items():
         if not isinstance(name, str):
             raise TypeError(f"a parameter's name must be a string, not {name!r}")
-        if isinstance(parameter, tuple | range):
+        if isinstance(parameter, tuple | range | list):
             raise TypeError(f"{name!r} is {parameter!r}; to tune it, use Real, Integer or Choice")
         if not isinstance(parameter, Range | Choice):
             json_text(plain(parameter), f"the fixed parameter {name!r}")

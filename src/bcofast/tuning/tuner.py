@@ -7,7 +7,7 @@ import math
 import threading
 from array import array
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 import numpy as np
@@ -38,6 +38,7 @@ class Trial:
 
     params: dict[str, Any]
     ticket: int
+    _mark: bytes = field(default=b"", repr=False, compare=False)
 
 
 class Tuner(Saveable):
@@ -49,7 +50,7 @@ class Tuner(Saveable):
     Parameters
     ----------
     parameters : dict
-        A `Real`, `Integer` or `Choice` for each name. Any JSON value is a fixed parameter.
+        A `Real`, `Integer` or `Choice` for each name. A plain value is a fixed parameter.
     constraints : list of str
         Linear comparisons such as ``"a + 2*b <= 100"``. They are parsed, and never evaluated.
     maximize : bool
@@ -85,7 +86,20 @@ class Tuner(Saveable):
 
     def ask(self) -> Trial:
         """The next values to try. The first trial has the start values."""
-        return Trial(self._learner.ask_params(), self._learner.ticket or 0)
+        params, ticket = self._learner.ask_params(), self._learner.ticket or 0
+        return Trial(params, ticket, self._learner.positions(ticket).tobytes())
+
+    def _ticket(self, trial: Trial | int) -> int:
+        if trial is None:
+            raise TypeError("expected a trial or its ticket, not None")
+        if not isinstance(trial, Trial):
+            return trial
+        if trial._mark and trial._mark != self._learner.positions(trial.ticket).tobytes():
+            raise ValueError(
+                f"this tuner's trial {trial.ticket} has other values: the one given is from "
+                "another tuner, or was asked after the save that this one was loaded from"
+            )
+        return trial.ticket
 
     def tell(
         self, trial: Trial | int, loss: SupportsFloat, *, played: Mapping[str, Any] | None = None
@@ -102,7 +116,7 @@ class Tuner(Saveable):
         played : dict, optional
             Values that were used in place of the trial's. They must keep ranges and constraints.
         """
-        ticket, value = _ticket(trial), checked_loss(loss)
+        ticket, value = self._ticket(trial), checked_loss(loss)
         if self._sign * value == -math.inf:
             raise ValueError(f"a loss of {value} is infinitely good; tell NaN for a failed trial")
         with self._lock:
@@ -127,7 +141,7 @@ class Tuner(Saveable):
         trial : Trial or int
             An open trial, or its ticket.
         """
-        self._learner.cancel(_ticket(trial))
+        self._learner.cancel(self._ticket(trial))
 
     def recommend(self) -> dict[str, Any]:
         """The best values now, without exploration."""
@@ -232,9 +246,3 @@ class Tuner(Saveable):
             shown = f"{value:.6g}" if isinstance(value, float) else repr(value)
             lines.append(f"{name} = {shown}" + (f" in {parameter!r}" if is_tuned else " (fixed)"))
         return "\n  ".join([*lines, *(f"subject to {text}" for text in self.constraints)]) + ">"
-
-
-def _ticket(trial: Trial | int) -> int:
-    if trial is None:
-        raise TypeError("expected a trial or its ticket, not None")
-    return trial.ticket if isinstance(trial, Trial) else trial
