@@ -1,41 +1,31 @@
 /* Moves along a random direction u, fused so that a round passes over its data only twice.
- *
- * On a few coordinates a compiler's loop spends more on its remainder than on arithmetic. So short
- * vectors go in whole quads, and every array but `out` must have room for a multiple of four. */
+ * Short vectors go in whole quads, so all but a probe's `out` need room for a multiple of four. */
 
-#define SHORT 32
 #define PROBE(i) plus(load(w + (i)), times(spread(b), load_floats(u + (i))))
 
-/* Writes n values of a term, given for four indices from i and for i alone. */
-#define FILL(out, i, n, four_terms, one_term)                     \
-    ptrdiff_t i = 0;                                              \
-    if (n > SHORT) {                                              \
-        LANES(i, n) out[i] = one_term;                            \
-        return;                                                   \
-    }                                                             \
-    for (; i + 4 <= n; i += 4) store(out + i, four_terms);        \
-    if (n & 3) store_some(out + i, four_terms, n & 3)
-
 /* out = w + b u */
-KERNEL void probe(double *restrict out, const double *w, double b, const float *u,
-                  ptrdiff_t n) {
-    FILL(out, i, n, PROBE(i), w[i] + b * u[i]);
+ELEMENTWISE(probe, (double *restrict out, const double *w, double b, const float *u, ptrdiff_t n),
+            (out, w, b, u, n), w[i] + b * u[i]) {
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n; i += 4) store(out + i, PROBE(i));
+    if (n & 3) store_some(out + i, PROBE(i), n & 3);
 }
 
-KERNEL quad kept_floats(float *restrict copy, const float *u) {
-    memcpy(copy, u, 4 * sizeof *u);
-    return load_floats(u);
+KERNEL quad stretched_probe(float *restrict copy, const double *offset, const double *scale,
+                            const double *w, double b, const float *u, ptrdiff_t i) {
+    memcpy(copy + i, u + i, 4 * sizeof *u);
+    return plus(load(offset + i), times(load(scale + i), PROBE(i)));
 }
 
 /* probe, then stretch; and copy = u */
-KERNEL void probe_stretched(double *restrict out, float *restrict copy, const double *offset,
-                            const double *scale, const double *w, double b, const float *u,
-                            ptrdiff_t n) {
-    FILL(out, i, n,
-         plus(load(offset + i),
-              times(load(scale + i),
-                    plus(load(w + i), times(spread(b), kept_floats(copy + i, u + i))))),
-         offset[i] + scale[i] * (w[i] + b * (copy[i] = u[i])));
+ELEMENTWISE(probe_stretched,
+            (double *restrict out, float *restrict copy, const double *offset, const double *scale,
+             const double *w, double b, const float *u, ptrdiff_t n),
+            (out, copy, offset, scale, w, b, u, n),
+            offset[i] + scale[i] * (w[i] + b * (copy[i] = u[i]))) {
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n; i += 4) store(out + i, stretched_probe(copy, offset, scale, w, b, u, i));
+    if (n & 3) store_some(out + i, stretched_probe(copy, offset, scale, w, b, u, i), n & 3);
 }
 
 KERNEL double clamp(double x, double lo, double hi) {
@@ -61,19 +51,20 @@ KERNEL void advance_in_box(double *restrict w, double a, const double *x, const 
     for (int left = n & 3; left > 0; left--, i++) w[i] = clamp(w[i] + a * x[i], lo[i], hi[i]);
 }
 
-/* w = clip(w + b u) */
-KERNEL void step_in_box(double *restrict w, double b, const float *u, const double *lo,
-                        const double *hi, ptrdiff_t n) {
+/* out = clip(out + b u) */
+ELEMENTWISE(step_in_box,
+            (double *restrict out, double b, const float *u, const double *lo, const double *hi,
+             ptrdiff_t n),
+            (out, b, u, lo, hi, n), clamp(out[i] + b * u[i], lo[i], hi[i])) {
+    const double *w = out;
     for (ptrdiff_t i = 0; i < n; i += 4)
-        store(w + i, lesser(greater(PROBE(i), load(lo + i)), load(hi + i)));
+        store(out + i, lesser(greater(PROBE(i), load(lo + i)), load(hi + i)));
 }
 
-KERNEL void step_in_cube(double *restrict w, double b, const float *u, double lo, double hi,
-                         ptrdiff_t n) {
-    if (n > SHORT) {
-        LANES(i, n) w[i] = clamp(w[i] + b * u[i], lo, hi);
-        return;
-    }
+ELEMENTWISE(step_in_cube,
+            (double *restrict out, double b, const float *u, double lo, double hi, ptrdiff_t n),
+            (out, b, u, lo, hi, n), clamp(out[i] + b * u[i], lo, hi)) {
+    const double *w = out;
     for (ptrdiff_t i = 0; i < n; i += 4)
-        store(w + i, lesser(greater(PROBE(i), spread(lo)), spread(hi)));
+        store(out + i, lesser(greater(PROBE(i), spread(lo)), spread(hi)));
 }

@@ -153,3 +153,18 @@ KERNEL double greatest_lane(quad q) { return -least_lane(minus(spread(0), q)); }
     for (; i + 4 <= n; i += 4) s0 = plus(s0, four_terms);         \
     for (int left = n & 3; left > 0; left--, i++) rest += one_term; \
     return fold(s0) + rest
+
+/* Defines a kernel that sets out[i] = term. The compiler vectorises that at full width for a long
+ * vector. On a short one its set-up would cost more than the arithmetic, so the block that follows
+ * the macro serves instead. */
+#define ELEMENTWISE(name, parameters, arguments, term)                             \
+    KERNEL void short_##name parameters;                                           \
+    OUTLINED void long_##name parameters { LANES(i, n) out[i] = term; }            \
+    KERNEL void name parameters { n > 32 ? long_##name arguments : short_##name arguments; } \
+    KERNEL void short_##name parameters
+
+/* The usual block: quads, then single numbers. */
+#define FILL(four_terms, one_term)                                \
+    ptrdiff_t i = 0;                                              \
+    for (; i + 4 <= n; i += 4) store(out + i, four_terms);        \
+    for (int left = n & 3; left > 0; left--, i++) out[i] = one_term

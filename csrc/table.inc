@@ -5,10 +5,12 @@
 #include "kernels.h"
 
 #ifdef BCO_TARGET
-#define KERNEL static inline __attribute__((always_inline, target(BCO_TARGET)))
+#define TARGETED __attribute__((target(BCO_TARGET)))
 #else
-#define KERNEL static inline __attribute__((always_inline))
+#define TARGETED
 #endif
+#define KERNEL static inline __attribute__((always_inline)) TARGETED
+#define OUTLINED static __attribute__((noinline)) TARGETED
 
 /* A loop whose turns are independent. */
 #define LANES(l, count) _Pragma("omp simd") for (ptrdiff_t l = 0; l < (count); l++)

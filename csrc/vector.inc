@@ -15,9 +15,10 @@ KERNEL double dot_absolute(const double *x, const double *y, ptrdiff_t n) {
     RETURN_SUM(i, n, times(absolute(load(x + i)), load(y + i)), fabs(x[i]) * y[i]);
 }
 
-/* y += a x */
-KERNEL void add_scaled(double *restrict y, double a, const double *x, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) y[i] += a * x[i];
+/* out += a x */
+ELEMENTWISE(add_scaled, (double *restrict out, double a, const double *x, ptrdiff_t n),
+            (out, a, x, n), out[i] + a * x[i]) {
+    FILL(plus(load(out + i), times(spread(a), load(x + i))), out[i] + a * x[i]);
 }
 
 /* y += a x, and returns its squared distance from `center` */
@@ -47,14 +48,16 @@ KERNEL void take_in(double *restrict copy, double *sums, const double *x, const 
 }
 
 /* out = a x + b y */
-KERNEL void combine(double *restrict out, double a, const double *x, double b, const double *y,
-                    ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = a * x[i] + b * y[i];
+ELEMENTWISE(combine,
+            (double *restrict out, double a, const double *x, double b, const double *y, ptrdiff_t n),
+            (out, a, x, b, y, n), a * x[i] + b * y[i]) {
+    FILL(plus(times(spread(a), load(x + i)), times(spread(b), load(y + i))), a * x[i] + b * y[i]);
 }
 
-KERNEL void clip(double *restrict out, const double *x, const double *lo, const double *hi,
-                 ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = clamp(x[i], lo[i], hi[i]);
+ELEMENTWISE(clip,
+            (double *restrict out, const double *x, const double *lo, const double *hi, ptrdiff_t n),
+            (out, x, lo, hi, n), clamp(x[i], lo[i], hi[i])) {
+    FILL(lesser(greater(load(x + i), load(lo + i)), load(hi + i)), clamp(x[i], lo[i], hi[i]));
 }
 
 /* out = offset + scale x, coordinate by coordinate */
