@@ -126,14 +126,32 @@ def numba_ogd(shape, target, eta, rounds):
     return total
 
 
+@inlined
+def score_range(kind, x):
+    low, high = 1e300, 0.0
+    if kind == SIMPLEX:
+        high = -low
+        for value in x:
+            low, high = min(low, value), max(high, value)
+        return low, high
+    if kind == BOX:
+        for value in x:
+            high += abs(value)
+    else:
+        high = np.sqrt(dot(x, x)) if kind == BALL else 1e300
+    return -high, high
+
+
 @compiled
 def numba_careful_descent(generator, shape, contexts, targets, delta, eta, rounds):
-    """It does not check that the played number is in range, which ours does."""
+    """On a polytope it does not keep the played number in range, which ours does."""
     kind, center, columns, limits = shape
     w, work, total = center.copy(), np.empty(len(limits)), 0.0
     for t in range(rounds):
         row, sign = t % len(targets), 1.0 if generator.random() < 0.5 else -1.0
-        loss = abs(dot(w, contexts[row]) + sign * delta - targets[row])
+        low, high = score_range(kind, contexts[row])
+        score = min(max(dot(w, contexts[row]), low + delta), high - delta)
+        loss = abs(score + sign * delta - targets[row])
         total += loss
         for i in range(len(w)):
             w[i] -= eta * loss * sign / delta * contexts[row, i]

@@ -41,8 +41,12 @@ KERNEL void take_in(double *restrict copy, double *sums, const double *x, const 
         xx = plus(xx, squared(even)), xy = plus(xy, times(even, load(y + i)));
         xx_odd = plus(xx_odd, squared(odd)), xy_odd = plus(xy_odd, times(odd, load(y + i + 4)));
     }
+    if (n & 4) {
+        quad last = stored(copy + i, load(x + i));
+        xx = plus(xx, squared(last)), xy = plus(xy, times(last, load(y + i))), i += 4;
+    }
     double squares = 0, products = 0;
-    for (int left = n & 7; left > 0; left--, i++)
+    for (int left = n & 3; left > 0; left--, i++)
         copy[i] = x[i], squares += x[i] * x[i], products += x[i] * y[i];
     sums[0] = fold(plus(xx, xx_odd)) + squares, sums[1] = fold(plus(xy, xy_odd)) + products;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import cache
 from inspect import Parameter, Signature, isfunction
 from typing import Any
 
@@ -15,18 +16,21 @@ class SignatureFromDocstring:
         line = (kind.__doc__ or "").partition("\n")[0]
         if isfunction(vars(kind)["__init__"]) or not line.startswith(f"{kind.__name__}("):
             return None
-        definition: Any = ast.parse(f"def {line}: ...").body[0]
-        given = definition.args
-        defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults
-        return Signature(
-            [
-                Parameter(
-                    name.arg, how, default=ast.literal_eval(value) if value else Parameter.empty
-                )
-                for how, names, values in [
-                    (Parameter.POSITIONAL_OR_KEYWORD, given.args, defaults),
-                    (Parameter.KEYWORD_ONLY, given.kwonlyargs, given.kw_defaults),
-                ]
-                for name, value in zip(names, values, strict=True)
+        return _parse(line)
+
+
+@cache
+def _parse(line: str) -> Signature:
+    definition: Any = ast.parse(f"def {line}: ...").body[0]
+    given = definition.args
+    defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults
+    return Signature(
+        [
+            Parameter(name.arg, how, default=ast.literal_eval(value) if value else Parameter.empty)
+            for how, names, values in [
+                (Parameter.POSITIONAL_OR_KEYWORD, given.args, defaults),
+                (Parameter.KEYWORD_ONLY, given.kwonlyargs, given.kw_defaults),
             ]
-        )
+            for name, value in zip(names, values, strict=True)
+        ]
+    )

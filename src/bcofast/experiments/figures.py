@@ -159,7 +159,7 @@ def crossing(lab: Lab) -> None:
         sizes, means, rates = map(picks.column, (by, "mean", "rate"))
         ax.plot(sizes, means, "ko", fillstyle="none", markersize=10, label="OptPBCO's choice")
         ax.plot(sizes, rates, "k:", label="min(√(dT), T^(3/4))")
-        ax.legend(fontsize="small")
+        ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
 
 
 def feedback(lab: Lab) -> None:

@@ -108,7 +108,11 @@ class Problem(Environment):
     def _find_best(self, rounds: int) -> Floats: ...
 
     def _check(self, learner: Learner) -> None:
+        if learner.context_size and self.context_bound is None:
+            raise ValueError(f"{type(learner).__name__} needs contexts, and {self!r} has none")
         ours, theirs = self.domain, learner.domain
+        if ours is theirs:
+            return
         sizes = [
             np.r_[each.center, each.inner_radius, each.outer_radius] for each in (ours, theirs)
         ]
@@ -116,8 +120,6 @@ class Problem(Environment):
             sizes[0], sizes[1], 1e-9, 1e-9 * ours.outer_radius
         ):
             raise ValueError(f"the learner is on {theirs!r}, but the problem is on {ours!r}")
-        if learner.context_size and self.context_bound is None:
-            raise ValueError(f"{type(learner).__name__} needs contexts, and {self!r} has none")
 
     def _with_noise(self, bound: float) -> float:
         return float(bound + 2 * math.sqrt(3) * self.noise) or 1.0  # any bound holds for zero

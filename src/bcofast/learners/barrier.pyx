@@ -52,7 +52,7 @@ cdef class BarrierBGD(PointLearner):
         )
         self.delta, self.eta = schedule.delta, schedule.eta
         self.gain = self.eta * domain.affine_dim / self.delta
-        self.promise(schedule.regret_bound, "loss_bound", loss_bound)
+        self.promised_regret, self.loss_bound = schedule.regret_bound, loss_bound
         self.sphere, self.work = Sphere(rng, self.barrier.size), self.scratch(domain.dim)
         self.keep_part("sphere", self.sphere)
         self.keep_part("barrier", self.barrier)

@@ -44,12 +44,10 @@ cdef class Learner(Stateful):
     cdef double *lb  # the set's limits on each coordinate
     cdef double *ub
 
-    # The theorem's promise, and the bound on feedback that it rests on.
-    cdef double promised_regret, feedback_bound
-    cdef const char *bound_name
+    # The theorem's promise, and the bound on losses that it rests on.
+    cdef double promised_regret, loss_bound
     cdef int64_t bound_broken
     cdef bint accepts_infinity
-    cdef double plain_limit  # a loss up to this size needs no further check
 
     cdef unsigned long holder  # the thread that has the learner to itself, or 0
     cdef bint is_running
@@ -66,11 +64,8 @@ cdef class Learner(Stateful):
     cdef int guess(self, double *point) except -1 nogil
     # What always choosing `point` would play.
     cdef int act(self, const double *point, const double *context, double *action) except -1 nogil
-    # The size of the feedback that `feedback_bound` limits.
-    cdef double feedback_norm(self, const double *feedback) except -1 nogil
 
     cdef int build(self, dict settings, Py_ssize_t memo_size) except -1
-    cdef int promise(self, double regret, const char *bound_name, double bound) except -1
     cdef int check_bound(self, double size, double bound, const char *name) except -1 nogil
     cdef int acquire(self) except -1
     cdef bint is_in_own_run(self) noexcept
@@ -99,7 +94,7 @@ cdef class Learner(Stateful):
 
     cdef inline int observe(self, const double *feedback, const double *memo) except -1 nogil:
         """Check the feedback, learn from it, and count the round."""
-        if not fabs(feedback[0]) <= self.plain_limit:
+        if not fabs(feedback[0]) <= self.loss_bound:
             return self.observe_unusual(feedback, memo)
         self.learn(feedback, memo)
         self.rounds += 1

@@ -76,7 +76,7 @@ cdef class Learner(Stateful):
     __signature__ = SignatureFromDocstring()
 
     def __cinit__(self):
-        self.promised_regret, self.feedback_bound, self.plain_limit = INFINITY, DBL_MAX, DBL_MAX
+        self.promised_regret, self.loss_bound = INFINITY, DBL_MAX
         self.action_size = self.feedback_size = self.asks_per_round = 1
         self.holder = UNBUILT
 
@@ -89,8 +89,6 @@ cdef class Learner(Stateful):
         lb, ub = self.domain._bounds
         self.lb, self.ub = self.hold(lb), self.hold(ub)
         self.memo_size, self.tickets = memo_size, Tickets(memo_size)
-        if self.feedback_size > 1:
-            self.plain_limit = -1
         self.keep_part("tickets", self.tickets)
         self.keep_int("rounds", &self.rounds, 0)
         self.keep_int("failed", &self.failed, 0)
@@ -100,10 +98,6 @@ cdef class Learner(Stateful):
 
     cdef bint is_consistent(self) except -1:
         return self.holder != UNBUILT and self.failed <= self.rounds
-
-    cdef int promise(self, double regret, const char *bound_name, double bound) except -1:
-        self.promised_regret, self.bound_name = regret, bound_name
-        self.feedback_bound = self.plain_limit = bound
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
         raise NotImplementedError
@@ -118,11 +112,8 @@ cdef class Learner(Stateful):
         memcpy(action, point, self.dim * sizeof(double))
         return 0
 
-    cdef double feedback_norm(self, const double *feedback) except -1 nogil:
-        return fabs(feedback[0])
-
     cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil:
-        cdef double loss = feedback[0], norm
+        cdef double loss = feedback[0]
         cdef bint breaks_bound
         if isnan(loss):
             self.failed += 1
@@ -135,8 +126,7 @@ cdef class Learner(Stateful):
                     )
             self.learn(feedback, memo)
         else:
-            norm = self.feedback_norm(feedback)
-            breaks_bound = self.check_bound(norm, self.feedback_bound, self.bound_name)
+            breaks_bound = self.check_bound(fabs(loss), self.loss_bound, "loss_bound")
             self.learn(feedback, memo)
             self.bound_broken |= breaks_bound
         self.rounds += 1

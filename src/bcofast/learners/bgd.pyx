@@ -53,7 +53,7 @@ cdef class BGD(SphereDescent):
             alpha=alpha, delta=delta, eta=eta,
         )
         self.set_up(chart, schedule, rng)
-        self.promise(schedule.regret_bound, "loss_bound", loss_bound)
+        self.promised_regret, self.loss_bound = schedule.regret_bound, loss_bound
         self.build(
             dict(domain=domain, horizon=horizon, loss_bound=loss_bound, lipschitz=lipschitz,
                  reshape=self.reshape, alpha=alpha, delta=delta, eta=eta),

@@ -35,6 +35,7 @@ cdef class OGD(PointLearner):
     """
 
     cdef readonly double eta
+    cdef double gradient_bound
     cdef Projector projector
     cdef double *iterate
 
@@ -45,7 +46,7 @@ cdef class OGD(PointLearner):
             gradient_bound=gradient_bound,
         )
         self.eta = schedule.eta
-        self.promise(schedule.regret_bound, "gradient_bound", gradient_bound)
+        self.promised_regret, self.gradient_bound = schedule.regret_bound, gradient_bound
         self.projector = domain._new_projector()
         self.keep_part("projector", self.projector)
         self.iterate = self.keep_doubles("iterate", domain.dim)
@@ -74,18 +75,20 @@ cdef class OGD(PointLearner):
             memcpy(feedback + 1, address(gradient), self.dim * sizeof(double))
         self.close_ask(feedback, ticket)
 
-    cdef double feedback_norm(self, const double *feedback) except -1 nogil:
-        cdef double norm = sqrt(vec.dot(feedback + 1, feedback + 1, self.dim))
-        if not norm < 1e100:
-            raise ValueError("the gradient is missing, holds NaN, or is longer than 1e100")
-        return norm
-
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
         memcpy(action, self.iterate, self.dim * sizeof(double))
         return 0
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
-        return self.projector.advance(self.iterate, -self.eta, feedback + 1)
+        cdef double length = sqrt(vec.dot(feedback + 1, feedback + 1, self.dim))
+        cdef bint breaks_bound = False
+        if not length <= self.gradient_bound:
+            if not length < 1e100:
+                raise ValueError("the gradient is missing, holds NaN, or is longer than 1e100")
+            breaks_bound = self.check_bound(length, self.gradient_bound, "gradient_bound")
+        self.projector.advance(self.iterate, -self.eta, feedback + 1)
+        self.bound_broken |= breaks_bound
+        return 0
 
     cdef int guess(self, double *point) except -1 nogil:
         return self.propose(NULL, point, NULL)

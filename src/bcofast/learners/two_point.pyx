@@ -1,6 +1,6 @@
 """Gradient descent from two losses a round."""
 
-from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, isnan
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
@@ -53,7 +53,7 @@ cdef class TwoPointBGD(SphereDescent):
             outer_radius=domain.outer_radius, horizon=horizon, lipschitz=lipschitz,
         )
         self.set_up(chart, schedule, rng)
-        self.promise(schedule.regret_bound, "the largest float", DBL_MAX)
+        self.promised_regret = schedule.regret_bound
         self.lipschitz, self.asks_per_round = lipschitz, 2
         self.inverse_span = 0.5 / self.delta if self.delta else 0
         self.pending = self.keep_doubles("pending", DIRECTION + self.direction_size)

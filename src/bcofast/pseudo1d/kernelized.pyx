@@ -88,7 +88,7 @@ cdef class KernelizedEXP3(Pseudo1dLearner):
         bound = 2 * float(loss_bound) * float(horizon)
         if self.model.has_linear_score and not variance_reduced:
             bound = min(bound, schedule.regret_bound)
-        self.promise(bound, "loss_bound", loss_bound)
+        self.promised_regret, self.loss_bound = bound, loss_bound
 
         self.build_belief(domain, method, particles, random)
         self.keep_part("belief", self.belief)
@@ -152,7 +152,7 @@ cdef class KernelizedEXP3(Pseudo1dLearner):
                 REDUCED_CAP if self.variance_reduced else 0,
             )
             self.belief.absorb()
-        self.follow_baseline(min(max(loss, -self.feedback_bound), self.feedback_bound))
+        self.follow_baseline(min(max(loss, -self.loss_bound), self.loss_bound))
         return 0
 
     cdef void follow_baseline(self, double loss) noexcept nogil:

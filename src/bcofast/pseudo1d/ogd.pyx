@@ -59,7 +59,7 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
             bound = min(bound, schedule.regret_bound)
             self.reach = new_reach(domain)
             self.keep_part("reach", self.reach)
-        self.promise(bound, "loss_bound", loss_bound)
+        self.promised_regret, self.loss_bound = bound, loss_bound
         self.projector = domain._new_projector()
         self.keep_part("projector", self.projector)
         self.iterate = self.keep_doubles("iterate", self.dim)

@@ -45,7 +45,7 @@ cdef class OptPBCO(Pseudo1dLearner):
         self.inner, self.choice = kind(**settings, model=self.model, rng=rng), kind.__name__
         self.keep_part("inner", self.inner)
         self.uniforms, self.iterate = self.inner.uniforms, self.inner.iterate
-        self.promise(self.inner.promised_regret, "loss_bound", loss_bound)
+        self.promised_regret, self.loss_bound = self.inner.promised_regret, loss_bound
         self.finish(settings, self.inner.memo_size - self.inner.notes_start)
 
     cdef int choose(self, Ask *ask) except -1 nogil:

@@ -39,7 +39,7 @@ class Constraints:
     def padded_rows(self) -> Floats:
         """The rows at a length that the solver's vector kernels cover without a remainder."""
         spare = -self.rows.shape[1] % 4
-        return np.pad(self.rows, ((0, 0), (0, spare))) if spare else self.rows
+        return np.hstack([self.rows, np.zeros((len(self.rows), spare))]) if spare else self.rows
 
     @cached_property
     def inverse_lengths(self) -> Floats:
@@ -219,7 +219,7 @@ def _read_side(values: Any, name: str, length: int, absent: float) -> Floats:
     side = set_data(absent if values is None else values, name, ndim=1, infinite=True)
     if np.ndim(values) and len(side) != length:
         raise ValueError(f"{name} must have shape ({length},), not {side.shape}")
-    return np.resize(side, length)
+    return np.full(length, side)
 
 
 def clean(rows: Floats, low: Floats, high: Floats, lb: Floats, ub: Floats) -> Constraints:

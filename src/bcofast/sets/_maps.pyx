@@ -16,7 +16,7 @@ from bcofast._saveable import saved_array, saved_size
 cdef class AffineMap(Stateful):
     def __init__(self, center, Py_ssize_t local_dim):
         self.dim, self.local_dim = len(center), local_dim
-        self.center = self.constant(np.pad(center, (0, BCO_PANEL)))
+        self.center = self.constant(np.concatenate([center, np.zeros(BCO_PANEL)]))
 
     def __reduce__(self):
         return type(self), self.arguments

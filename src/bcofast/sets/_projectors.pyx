@@ -123,8 +123,8 @@ cdef class BoxProjector(Projector):
         Projector.__init__(self, len(lb))
         copies = SHORTEST_RUN // self.dim + 1
         self.run = copies * self.dim
-        self.box_lb = self.constant(np.tile(lb, copies))
-        self.box_ub = self.constant(np.tile(ub, copies))
+        self.box_lb = self.constant(np.full((copies, self.dim), lb).ravel())
+        self.box_ub = self.constant(np.full((copies, self.dim), ub).ravel())
         self.is_cube = (lb == lb[0]).all() and (ub == ub[0]).all()
 
     cdef int project(self, const double *y, double *x) except -1 nogil:

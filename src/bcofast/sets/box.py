@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +16,9 @@ from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets._samplers import in_box
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
+
+#: Building a small set costs as much as the rest of a learner, so such boxes share a rounded one.
+SHARED_DIM = 1_000
 
 
 class Box(ConvexSet):
@@ -37,7 +40,7 @@ class Box(ConvexSet):
             raise ValueError(
                 f"lb and ub must have one shape, and not be empty: got {low.shape} and {high.shape}"
             )
-        self.lb, self.ub = frozen(np.resize(low, self.dim)), frozen(np.resize(high, self.dim))
+        self.lb, self.ub = frozen(np.full(self.dim, low)), frozen(np.full(self.dim, high))
         check_order(self.lb, self.ub)
         unbounded = np.flatnonzero(np.isinf(self.ub - self.lb))
         if len(unbounded):
@@ -98,7 +101,7 @@ class Box(ConvexSet):
 
     @cached_property
     def _rounded_chart(self) -> Chart:
-        cube = Box(-1, np.ones(self.affine_dim))
+        cube = (_shared_cube if self.affine_dim <= SHARED_DIM else _cube)(self.affine_dim)
         return Chart(cube, AxisMap(self.center, self._half_widths), float(self._half_widths.max()))
 
     def _to_tree(self) -> Tree:
@@ -110,3 +113,10 @@ class Box(ConvexSet):
 
     def __repr__(self) -> str:
         return f"Box({brief(self.lb)}, {brief(self.ub)})"
+
+
+def _cube(dim: int) -> Box:
+    return Box(-1, np.ones(dim))
+
+
+_shared_cube = lru_cache(maxsize=16)(_cube)
