@@ -223,6 +223,44 @@ def test_it_leaves_a_region_of_infinite_loss(is_bad, floor, noise):
     assert losses[-500:].mean() < floor + 0.15 * IDLE
 
 
+def walled(x, best=20):
+    """Zero at `best`, with a wall below it and a gentle slope above."""
+    return np.sum(5 * (best / x + x / best) - 10)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("waiting", [1, 4])
+@pytest.mark.parametrize(("high", "x0"), [(4096, 10), (1e5, 10), (1e8, 10), (1e5, 1), (1e5, 5e4)])
+def test_it_finds_a_narrow_valley_in_a_generous_range(high, x0, waiting, noise):
+    options = {"domain": bco.Box([1], [high]), "x0": [x0], "waiting": waiting, "noise": noise}
+    for seed in range(4):
+        losses, learner = regrets(800, lambda t, x: walled(x), seed=seed, **options)
+        assert walled(learner.recommend()) < 0.2
+        assert np.median(losses[-100:]) < 0.2
+
+
+@pytest.mark.parametrize("rows", [{}, {"A_ub": [[0, 0, 1, 1]], "b_ub": [1]}])
+def test_it_magnifies_only_the_axes_that_need_it(rows):
+    domain = bco.Polytope(**rows, lb=[1, 1, 0, 0], ub=[1e5, 1e4, 1, 1])
+
+    def truth(t, x):
+        return walled(x[:2], np.array([20, 50])) + 20 * np.square(x[2:] - [0.2, 0.8]).sum()
+
+    for seed in range(4):
+        _, learner = regrets(1_500, truth, seed=seed, domain=domain, x0=[10, 100, 0.4, 0.4])
+        assert truth(0, learner.recommend()) < 0.3
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_it_follows_a_narrow_valley_that_moves_far(noise):
+    def truth(t, x):
+        return walled(x, 20 if t < 400 else 20_000)
+
+    for seed in range(4):
+        _, learner = regrets(1_500, truth, None, noise, seed, bco.Box([1], [1e5]), [10])
+        assert truth(1_500, learner.recommend()) < 0.2
+
+
 def test_sixteen_open_asks_differ_and_cost_little():
     assert mean_regret(10_000, noise=0.1, waiting=16) < 1.5 * mean_regret(10_000, noise=0.1)
     learner = bco.Optimizer(CUBE, rng=0)

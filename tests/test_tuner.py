@@ -95,6 +95,16 @@ def test_a_value_that_always_fails_is_seldom_tried(bad):
     assert Counter(params["c"] for params in seen)["broken"] < 35
 
 
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_generous_upper_bound_does_no_harm(seed, noise):
+    def loss(n, x, c):
+        return 100 / n + n / 4 + 20 * (x - 0.2) ** 2 + 2 * (c == "a")
+
+    parameters = {"n": Integer(1, 100_000, start=10), "x": Real(0, 1), "c": Choice(["a", "b"])}
+    assert loss(**tune(Tuner(parameters, rng=seed), loss, 600, noise, seed)[-1]) < 10.3
+
+
 def test_a_region_that_always_fails_is_left():
     failed = []
     for seed in range(10):

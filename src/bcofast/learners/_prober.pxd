@@ -23,8 +23,8 @@ cdef class Prober(Stateful):
     cdef void draw(self, bint mirrored) noexcept nogil
     cdef int guided(self, double *point, const double *center, double noise) except -1 nogil
     cdef int blind(self, double *point, const double *center, double radius) except -1 nogil
-    cdef void finish(self, double *point, bint has_company) noexcept nogil
+    cdef void finish(self, double *point, double company) noexcept nogil
 
     cdef void adjust(self, const double *step, double surprise) noexcept nogil
     cdef void shrink(self) noexcept nogil
-    cdef void widen(self) noexcept nogil
+    cdef bint widen(self) noexcept nogil

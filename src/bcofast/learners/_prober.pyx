@@ -78,13 +78,13 @@ cdef class Prober(Stateful):
         vec.probe(self.step, center, BLIND_PROBE * radius / sqrt(self.dim), self.normals, self.dim)
         return self.planner.projector.project(self.step, point)
 
-    cdef void finish(self, double *point, bint has_company) noexcept nogil:
-        """Beside other open asks, move a little towards a random point of the unit ball."""
+    cdef void finish(self, double *point, double company) noexcept nogil:
+        """Move a little towards a random point of the unit ball, by `company` times the usual."""
         cdef double shrink = 1 / (7 * sqrt(self.dim))  # no normal reaches 7
         cdef Py_ssize_t i
-        if has_company:
+        if company:
             for i in range(self.dim):
-                point[i] += APART * (shrink * self.normals[i] - point[i])
+                point[i] += company * APART * (shrink * self.normals[i] - point[i])
         self.has_drawn = False
 
     cdef void adjust(self, const double *step, double surprise) noexcept nogil:
@@ -98,5 +98,7 @@ cdef class Prober(Stateful):
     cdef void shrink(self) noexcept nogil:
         self.radius = max(SHRINKAGE * self.radius, LEAST_RADIUS * self.first_radius)
 
-    cdef void widen(self) noexcept nogil:
+    cdef bint widen(self) noexcept nogil:
+        """Returns whether the search is now at its widest."""
         self.radius = min(WIDENING * self.radius, WIDEST * self.first_radius)
+        return self.radius == WIDEST * self.first_radius

@@ -11,6 +11,10 @@ cdef double RECENT = 0.2  # the newest loss's weight in the recent mean
 cdef double CLIFF = 30  # in noises: a change since the start that is worth one check
 cdef double CALM = 0.1  # a surprise below this is none at all
 cdef double TOO_FLAT = 0.03  # a rise below this share of the expected one shows a wrong scale
+cdef double REPEATED = 0.1  # a loss has come again if it is within this share of its lead
+# A valley is measured up to this share of its lead over the usual loss, or to so many times the
+# disagreement between its losses if that is more.
+cdef double DEPTH = 0.125, LEAST_DEPTH = 30
 cdef enum:
     FIRST_CALM = 12  # calm rounds before the first check of the scale; then four times as many
     STRIKES = 2  # checks that must fail in a row; one alone may be an outlier
@@ -23,6 +27,14 @@ cdef enum:
 cdef class Sentry(Stateful):
     def __init__(self, Py_ssize_t dim):
         self.dim, self.anchor, self.home_loss = dim, self.keep_doubles("anchor", dim), INFINITY
+        self.best = self.keep_doubles("best", dim)
+        self.keep_double("best_loss", &self.best_loss)
+        self.keep_double("usual_loss", &self.usual_loss)
+        self.keep_double("disagreement", &self.disagreement)
+        self.keep_double("scatter", &self.scatter)
+        self.keep_int("confirmations", &self.confirmations)
+        self.keep_int("review_wait", &self.review_wait)
+        self.keep_int("until_review", &self.until_review)
         self.keep_double("start_loss", &self.start_loss)
         self.keep_double("anchor_loss", &self.anchor_loss)
         self.keep_double("home_loss", &self.home_loss)
@@ -41,16 +53,23 @@ cdef class Sentry(Stateful):
 
     cdef void restart(self, const double *point, double loss) noexcept nogil:
         memcpy(self.anchor, point, self.dim * sizeof(double))
+        self.note_best(self.anchor, loss)
         self.anchor_loss = self.start_loss = self.recent_loss = loss
         self.wanted, self.strikes, self.refusals, self.start_is_trusted = PROBE, 0, 0, False
         self.streak, self.calm, self.calm_wait = 0, 0, FIRST_CALM
         self.audit_wait = self.until_audit = FIRST_AUDIT * (self.dim + 2)
+        self.review_wait = self.until_review = self.audit_wait
+        self.confirmations = 0
 
     cdef Verdict judge(self, int purpose, double loss, double surprise, double noise,
                        double bowl) noexcept nogil:
         """What a check's loss means. `bowl` is the rise that the planner's curvature implies."""
         if purpose == CHECK_SCALE:
             return RESTART_HERE if fabs(loss - self.last_loss) < TOO_FLAT * bowl else SET_ASIDE
+        if purpose == CHECK_FACE:
+            return LEARN
+        if purpose == CHECK_BEST:
+            return self.judge_best(loss, noise)
         if purpose == CHECK_ANCHOR:
             if fabs(loss - self.anchor_loss) <= MOVED * noise or fabs(surprise) <= CLEAR:
                 self.strikes = 0
@@ -67,16 +86,48 @@ cdef class Sentry(Stateful):
             if fabs(loss - self.start_loss) > 0.5 * fabs(self.recent_loss - self.start_loss):
                 return RESTART_HERE
             return SET_ASIDE
+        self.disagreement = fabs(loss - self.home_loss)
         self.home_loss = loss
         if purpose == CHECK_HOME:
             return RESTART_AT_HOME if loss <= self.suspect_loss else RESTART_AT_ANCHOR
-        cdef bint is_better = loss < min(self.recent_loss, self.anchor_loss) - CLEAR * noise
-        return RESTART_AT_HOME if is_better else SET_ASIDE
+        self.usual_loss = min(self.recent_loss, self.anchor_loss)
+        if loss >= self.usual_loss - CLEAR * noise:
+            return SET_ASIDE
+        cdef bint has_changed = self.disagreement >= REPEATED * (self.usual_loss - loss)
+        return RESTART_AT_HOME if has_changed else ZOOM_IN
+
+    cdef Verdict judge_best(self, double loss, double noise) noexcept nogil:
+        """The model's error passes for noise, so a loss that repeats is believed regardless."""
+        cdef double lead = self.usual_loss - loss, change = fabs(loss - self.best_loss)
+        cdef bint holds = lead > CLEAR * noise or change < REPEATED * lead
+        self.disagreement = max(self.disagreement, change)
+        self.best_loss, self.confirmations = loss, self.confirmations + 1 if holds else 0
+        if self.confirmations >= STRIKES:
+            return ZOOM_IN
+        self.wanted = CHECK_BEST if holds else CHECK_FACE
+        return SET_ASIDE
+
+    cdef double depth(self) noexcept nogil:
+        return max(DEPTH * (self.usual_loss - self.best_loss), LEAST_DEPTH * self.disagreement)
+
+    cdef void note_best(self, const double *point, double loss) noexcept nogil:
+        memcpy(self.best, point, self.dim * sizeof(double))
+        self.best_loss = loss
+
+    cdef void review(self, double expected, double noise) noexcept nogil:
+        """Check the best point if it beats both recent losses and what the model `expected`."""
+        self.usual_loss = min(self.recent_loss, expected)
+        self.disagreement = self.confirmations = 0
+        self.wanted = CHECK_BEST if self.best_loss < self.usual_loss - noise else CHECK_FACE
+        self.review_wait = self.until_review = 2 * self.review_wait
 
     cdef void follow(self, const double *point, double loss, double surprise, double noise,
                      bint alert) noexcept nogil:
         """Take in a finite loss that the model learns from."""
+        self.scatter += RECENT * (fabs(loss - self.last_loss) - self.scatter)
         self.refusals, self.last_loss = 0, loss
+        if loss < self.best_loss and not self.confirmations:
+            self.note_best(point, loss)
         if loss <= self.recent_loss and fabs(surprise) < ORDINARY:
             memcpy(self.anchor, point, self.dim * sizeof(double))
             self.anchor_loss = loss
@@ -88,6 +139,7 @@ cdef class Sentry(Stateful):
         if self.calm >= self.calm_wait and self.wanted == PROBE:
             self.wanted, self.calm, self.calm_wait = CHECK_SCALE, 0, 4 * self.calm_wait
         self.until_audit -= 1
+        self.until_review -= 1
         if (
             self.until_audit <= 0
             and self.wanted == PROBE

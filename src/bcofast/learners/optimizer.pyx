@@ -2,8 +2,8 @@
 
 `_surrogate` is the model, and `_opening` finds its scales. `_planner` and `_prober` choose points.
 `_drift` and `_sentry` detect slow and sudden change, and `_two_values` a hit-or-miss loss.
-Everything works in the set's rounded coordinates. A *surprise* is a residual in units of its
-predicted standard deviation.
+Everything works in the set's rounded coordinates, as `_lens` magnifies them. A *surprise* is a
+residual in units of its predicted standard deviation.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
@@ -15,15 +15,19 @@ from bcofast.learners._opening cimport learn_from, least_noise, residual_varianc
 from bcofast.learners._sentry cimport (
     AUDIT_HOME,
     CHECK_ANCHOR,
+    CHECK_BEST,
+    CHECK_FACE,
     CHECK_HOME,
     CHECK_SCALE,
     CHECK_START,
+    CHECK_WIDTH,
     LEARN,
     OUTLIER,
     PROBE,
     RESTART_AT_ANCHOR,
     RESTART_AT_HOME,
     RESTART_HERE,
+    ZOOM_IN,
 )
 from bcofast.learners._surrogate cimport LEVEL, SLOPES, Forecast
 
@@ -31,7 +35,10 @@ from bcofast.sets.base import checked_domain
 
 cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 cdef double CENTER_STEP = 0.34  # the most that a plan moves the centre, in trust radii
-cdef double INWARD = 0.9  # a check of the scale starts this far out, so that no face can stop it
+cdef double INWARD = 0.1  # a check of the scale starts this far in, so that no face can stop it
+cdef double FACE_STAKE = 3  # in noises: the expected cost of a step off a face
+cdef double NEAR = 0.1  # in trust radii: ordinary probes cover any longer step off a face
+cdef double SCATTER_MARGIN = 2  # the noise is at most this many times the sentry's scatter
 cdef double PLAN_SHARE = 0.02  # a plan lasts this share of the model's memory
 cdef double MIRRORING_RATE = 0.1  # a level that drifts faster gets probes in mirrored pairs
 
@@ -47,6 +54,7 @@ cdef enum:
     LONGEST_PLAN = 16  # rounds
     LONGEST_SHAPE = 64  # rounds between analyses of the curvature
     SHAPE_SHARE = 32  # or the age over this, while that is less
+    SURVEY_PATIENCE = 4  # rounds for each open ask, before a survey gives up on an answer
     FIRST_FIT = 3  # observations
     PLATEAU = 4  # equal losses in a row that make one
     PATIENCE = 20  # infinite losses in a row, before there is a model, that condemn the start
@@ -87,19 +95,19 @@ cdef class Optimizer(PointLearner):
                 raise ValueError(f"x0 is outside the set, whose nearest point is {nearest}")
             # The settings keep the projection, as its last bits depend on the set's warm start.
             start = x0 = x0 if domain.contains(x0, tol=0) else nearest
-        self.build(dict(domain=domain, x0=x0), self.set_up(domain, start, domain.affine_dim, rng))
+        self.build(dict(domain=domain, x0=x0), self.set_up(domain, start, domain, rng))
 
-    cdef Py_ssize_t set_up(self, object domain, object start, Py_ssize_t curved,
-                           object rng) except -1:
-        """Returns the memo's size. Only the first `curved` rounded coordinates have curvature."""
+    cdef Py_ssize_t set_up(self, object domain, object start, object region, object rng) except -1:
+        """Returns the memo's size. `region`, the set's first factor, alone has curvature."""
         chart = domain.rounded()
         cdef Py_ssize_t d = chart.domain.dim
         self.map, self.local_dim = chart._map, d
         self.x0, self.home = self.constant(start), self.keep_doubles("home", d)
         self.kept["home"][:] = chart.domain.project(chart.forward(start))
-        self.model = Surrogate(d, curved, chart.domain._spread)
+        self.model = Surrogate(d, region.affine_dim, chart.domain._spread)
+        self.lens = Lens(chart.domain._new_projector(), self.model, region.rounded().domain)
         self.opening, self.drift, self.sentry = Opening(self.model), Drift(self.model), Sentry(d)
-        self.planner = Planner(self.model, chart.domain._new_projector())
+        self.planner = Planner(self.model, self.lens)
         self.prober, self.two_values = Prober(self.planner, rng), TwoValues()
         self.keep_state()
         self.step, self.work = self.scratch(domain.dim), self.scratch(domain.dim)
@@ -131,10 +139,16 @@ cdef class Optimizer(PointLearner):
         """Begin a new era. Only the noise and the drift's rates are remembered."""
         self.planner.clear()
         self.drift.clear()
-        self.drift.strictness = 0
+        self.drift.strictness = self.lens.axes_left = 0
         self.era += 1
         self.scales.slope = self.planned_at = self.shaped_at = self.plan_is_due = 0
         self.begin_at(point, loss)
+
+    cdef void refocus(self, const double *point, double loss) noexcept nogil:
+        """Restart, with the widths that the lens wants."""
+        memcpy(self.work, point, self.local_dim * sizeof(double))
+        self.lens.turn(self.work, self.home)
+        self.restart(self.work, loss)
 
     cdef void begin_at(self, const double *point, double loss) noexcept nogil:
         """Make this the era's first point, with its loss if that is finite."""
@@ -159,13 +173,18 @@ cdef class Optimizer(PointLearner):
         elif purpose == CHECK_ANCHOR or purpose == CHECK_START:
             memcpy(point, self.sentry.anchor if purpose == CHECK_ANCHOR else self.opening.start,
                    self.local_dim * sizeof(double))
-        else:
+        elif purpose == CHECK_BEST:
+            memcpy(point, self.sentry.best, self.local_dim * sizeof(double))
+        elif purpose == CHECK_WIDTH and self.lens.axes_left:
+            self.lens.survey_point(point, self.sentry.best, self.step)
+        elif purpose != CHECK_FACE or not self.step_off_face(point):
+            purpose = CHECK_SCALE if purpose == CHECK_SCALE else PROBE
             self.explore(point, purpose)
         vec.combine(point + self.local_dim, 1, point, -1, self.center, self.local_dim)
         memo[PURPOSE], memo[ERA] = purpose, self.era
         self.sentry.wanted, self.has_asked = PROBE, True
         if not at_home:
-            self.map.apply(point, self.work)
+            self.map.apply(self.lens.to_set(point, self.step), self.work)
         vec.clip(action, self.x0 if at_home else self.work, self.lb, self.ub, self.dim)
         return 0
 
@@ -173,14 +192,26 @@ cdef class Optimizer(PointLearner):
         cdef bint is_second = (self.rounds + self.tickets.open_count) % 2
         self.prober.draw(is_second and self.drift.level_rate > MIRRORING_RATE)
         if purpose == CHECK_SCALE:
-            vec.combine(self.step, INWARD, self.center, 0, self.center, self.local_dim)
+            vec.combine(self.step, 1, self.center, -INWARD * self.lens.narrowest, self.center,
+                        self.local_dim)
             self.prober.blind(point, self.step, self.prober.first_radius)
         elif self.scales.slope:
             self.prober.guided(point, self.center, self.scales.noise)
         else:
             self.prober.blind(point, self.center, self.prober.radius)
-        self.prober.finish(point, self.tickets.open_count > 0)
+        self.prober.finish(point, self.lens.narrowest if self.tickets.open_count else 0)
         return 0
+
+    cdef bint step_off_face(self, double *point) noexcept nogil:
+        """Probes that a face stops would miss a valley at its foot. False if none can hide."""
+        cdef Py_ssize_t d = self.local_dim
+        cdef double rise = vec.dot(self.planner.pressure, self.center, d)
+        cdef double stake = FACE_STAKE * self.plain_noise()
+        cdef double length = sqrt(vec.dot(self.center, self.center, d))
+        if stake * max(length / (NEAR * self.prober.radius), 1.0) >= rise:
+            return False
+        vec.combine(point, 1, self.center, -stake / rise, self.center, d)
+        return True
 
     cdef bint may_beat(self, double *point, double *other, double luck) noexcept nogil:
         """Whether `point` is the better if the model errs by `luck` deviations. Spoils both."""
@@ -200,7 +231,9 @@ cdef class Optimizer(PointLearner):
         if self.two_values.is_news(loss):
             self.model.coarseness = self.two_values.note(loss)
             self.scales.noise = max(self.scales.noise, self.model.coarseness)
-        if self.scales.slope:
+        if memo[PURPOSE] == CHECK_WIDTH:
+            self.survey(memo + POINT, loss)
+        elif self.scales.slope:
             self.learn_with_model(<int>memo[PURPOSE], memo + POINT, loss)
         elif loss == INFINITY:
             self.search_on()
@@ -208,11 +241,16 @@ cdef class Optimizer(PointLearner):
             self.learn_without_model(memo + POINT, loss)
         return 0
 
+    cdef void search_wider(self) noexcept nogil:
+        if self.prober.widen() and self.lens.narrowest < 1:
+            self.lens.want_whole()
+            self.refocus(self.center, INFINITY)
+
     cdef void search_on(self) noexcept nogil:
         """An infinite loss before there is a model: stay nearer a good point, or look for one."""
         self.sentry.refusals += 1
         if not self.age:
-            self.prober.widen()
+            self.search_wider()
         elif self.sentry.refusals <= PATIENCE:
             self.prober.shrink()
         else:
@@ -227,7 +265,7 @@ cdef class Optimizer(PointLearner):
             self.age, self.sentry.refusals = self.age + 1, 0
             self.opening.record(point, loss)
             if self.age >= FIRST_FIT and not self.refit():
-                self.prober.widen()
+                self.search_wider()
         # A plateau has ended. It may have been a spell and not a place, so the model leaves it out.
         elif loss < self.sentry.anchor_loss:
             self.restart(point, loss)
@@ -270,8 +308,40 @@ cdef class Optimizer(PointLearner):
         self.planner.relax(self.step)
         self.prober.adjust(self.step, residual / sd)
         self.adapt(point + self.local_dim, residual, sd, rise)
-        if self.opening.record(point, loss):
+        if self.lens.want_room(self.opening.start, self.sentry.anchor):
+            self.refocus(self.sentry.anchor, self.sentry.anchor_loss)
+        elif self.opening.record(point, loss):
             self.refit()
+        elif self.sentry.until_review <= 0 and self.sentry.wanted == PROBE:
+            self.review()
+
+    cdef void review(self) noexcept nogil:
+        if self.lens.axes_left:
+            self.survey(NULL, INFINITY)  # its ask has failed, or is lost
+        elif not self.model.coarseness:
+            vec.combine(self.step, 1, self.sentry.best, -1, self.center, self.local_dim)
+            self.sentry.review(min(self.model.forecast(self.step).mean, self.model.terms[LEVEL]),
+                               self.plain_noise())
+
+    cdef double plain_noise(self) noexcept nogil:
+        """The noise, less what the model's own error may have added."""
+        return max(min(self.scales.noise, SCATTER_MARGIN * self.sentry.scatter),
+                   least_noise(self.model, self.scales))
+
+    cdef void survey(self, const double *point, double loss) noexcept nogil:
+        if self.lens.axes_left:
+            self.lens.note_rise(loss - self.sentry.best_loss)
+            if loss < self.sentry.best_loss:
+                self.sentry.note_best(point, loss)
+            self.survey_on()
+
+    cdef void survey_on(self) noexcept nogil:
+        if self.lens.axes_left:
+            self.sentry.wanted = CHECK_WIDTH
+            self.sentry.until_review = SURVEY_PATIENCE * (self.tickets.open_count + 1)
+        else:
+            self.scales.noise = 0  # it has been standing in for the model's error
+            self.refocus(self.sentry.best, self.sentry.best_loss)
 
     cdef bint obey(self, Verdict verdict, int purpose, const double *point,
                    double loss) noexcept nogil:
@@ -280,6 +350,10 @@ cdef class Optimizer(PointLearner):
             self.restart(self.home, loss)
         elif verdict == RESTART_AT_ANCHOR:
             self.restart(self.sentry.anchor, self.sentry.suspect_loss)
+        elif verdict == ZOOM_IN:
+            self.sentry.note_best(point, loss)
+            self.lens.begin_survey(self.sentry.depth())
+            self.survey_on()
         elif verdict == RESTART_HERE:
             if self.era == 1:
                 self.sentry.home_loss = loss if purpose == CHECK_START else INFINITY
@@ -346,8 +420,11 @@ cdef class Optimizer(PointLearner):
         return 0
 
     cdef int guess(self, double *point) except -1 nogil:
+        cdef const double *chosen = self.sentry.anchor if self.sentry.refusals else self.center
+        if self.lens.axes_left:
+            chosen = self.sentry.best
         if self.age or self.era > 1:
-            self.map.apply(self.sentry.anchor if self.sentry.refusals else self.center, point)
+            self.map.apply(self.lens.to_set(chosen, self.step), point)
         else:
             memcpy(point, self.x0, self.dim * sizeof(double))
         return 0

@@ -72,7 +72,7 @@ cdef class GridOptimizer(Optimizer):
         self.rival, self.rival_point = self.scratch(len(start)), self.scratch(domain.dim)
         self.codec.locate(self.start, self.coordinates)
         x0 = copy_vector(self.coordinates, domain.dim)
-        self.positions_start = self.set_up(domain, x0, space.region.affine_dim, random)
+        self.positions_start = self.set_up(domain, x0, space.region, random)
         self.build(dict(domain=domain), self.positions_start + len(start))
 
     cdef bint is_consistent(self) except -1:
@@ -178,6 +178,7 @@ cdef class GridOptimizer(Optimizer):
     cdef void to_point(self, const double *positions, double *point) noexcept nogil:
         self.codec.locate(positions, self.coordinates)
         self.map.invert(self.coordinates, point, self.work)
+        self.lens.from_set(point)
 
     cdef void remember(self, const double *positions, double *memo) noexcept nogil:
         """Make these positions the ask's point."""
