@@ -34,11 +34,11 @@ cdef inline uint64_t this_thread() noexcept:
 
 
 cdef double read_loss(object loss) except? -1:
+    if not isinstance(loss, float) and getattr(loss, "size", None) == 1 and hasattr(loss, "item"):
+        loss = loss.item()  # an array of one
     try:
         return loss
     except TypeError:
-        if getattr(loss, "size", None) == 1 and hasattr(loss, "item"):
-            return loss.item()
         found = type(loss).__name__ + (f" of shape {loss.shape}" if hasattr(loss, "shape") else "")
         raise TypeError(f"a loss must be one real number, not {found}") from None
 
