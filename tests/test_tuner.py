@@ -105,6 +105,27 @@ def test_a_generous_upper_bound_does_no_harm(seed, noise):
     assert loss(**tune(Tuner(parameters, rng=seed), loss, 600, noise, seed)[-1]) < 10.3
 
 
+@pytest.mark.parametrize("bad", [math.inf, math.nan])
+@pytest.mark.parametrize("waiting", [1, 5])
+def test_an_optimum_against_values_that_crash_is_approached_from_the_safe_side(bad, waiting):
+    def loss(web, db, timeout):
+        return bad if web > 45 else 1800 / web + 800 / db + math.log(timeout / 20) ** 2
+
+    count = Integer(5, 90, start=20)
+    parameters = {"web": count, "db": count, "timeout": Real(1, 1000, log=True, start=100)}
+    gaps = []
+    for seed in range(20):
+        tuner = Tuner(parameters, constraints=["web + db <= 100"], rng=seed)
+        random, trials = np.random.default_rng(seed), [tuner.ask() for _ in range(waiting - 1)]
+        for t in range(500):
+            trials.append(tuner.ask())
+            trial = trials.pop(random.integers(waiting))
+            tuner.tell(trial, loss(**trial.params) * random.lognormal(0, 0.02))
+            if t >= 300 and t % 5 == 0:
+                gaps.append(loss(**tuner.recommend()) - loss(45, 55, 20))
+    assert np.mean(gaps) < 3
+
+
 def test_a_region_that_always_fails_is_left():
     failed = []
     for seed in range(10):

@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 from bcofast._kernels cimport vec
 from bcofast._state cimport Stateful
@@ -12,6 +13,7 @@ cdef class Planner(Stateful):
     cdef Surrogate model
     cdef Projector projector
     cdef Py_ssize_t dim
+    cdef int64_t fine_steps  # since the latest infinite loss
     cdef double *axes  # H's eigenvectors, one a row; NULL if they are the coordinate axes
     cdef double *curvatures  # along each axis, raised to be safely positive
     cdef double typical  # their geometric mean

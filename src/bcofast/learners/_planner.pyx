@@ -37,6 +37,7 @@ cdef double TAILS_SIZE = sqrt((1 - TAILS) ** 2 + 2 * (1 - TAILS) * TAILS * 1.596
 cdef double PUSH = 0.4
 cdef double GIVE = 0.04
 cdef double JITTER = 0.1
+cdef double USUAL_RUN = 20  # of fine steps; a longer one shows too hard a push, so gives back more
 cdef double EXCESS_KEPT = 0.9  # in each round, of a push that is more than twice what is needed
 
 
@@ -51,6 +52,7 @@ cdef class Planner(Stateful):
             self.kept["axes"][:] = np.eye(d).ravel()
             self.matrix, self.half = self.scratch(d * d), self.scratch(d * d)
         self.curvatures = self.keep_doubles("curvatures", d)
+        self.keep_int("fine_steps", &self.fine_steps)
         self.keep_double("typical", &self.typical)
         self.root = self.keep_doubles("root", d if model.form == ROUND else d * d)
         self.pressure = self.keep_doubles("pressure", d)
@@ -180,15 +182,18 @@ cdef class Planner(Stateful):
         """This step met an infinite loss: tilt the model so that its floor moves back."""
         self.bend(step)
         self.add_along_axes(self.repulsion, PUSH)
+        self.fine_steps = 0
 
     cdef void relax(self, const double *step) noexcept nogil:
         """This step was fine. Give back a little, so that refusals settle at a low rate."""
-        cdef double length = sqrt(vec.dot(self.repulsion, self.repulsion, self.dim)), keep
+        cdef double length = sqrt(vec.dot(self.repulsion, self.repulsion, self.dim)), give, keep
         cdef double *slopes = self.model.terms + SLOPES
         cdef Py_ssize_t i
         if length:
+            self.fine_steps += 1
+            give = GIVE * max(1.0, self.fine_steps / USUAL_RUN)
             # A face may stop the probes, which must not stop this.
-            keep = max(0.0, 1 - GIVE * max(sqrt(self.bend(step) / self.dim) / length, JITTER / 2))
+            keep = max(0.0, 1 - give * max(sqrt(self.bend(step) / self.dim) / length, JITTER / 2))
             # It need only cancel the model's pull, which a refit may have made far weaker.
             if length * length > 4 * vec.dot(slopes, slopes, self.dim):
                 keep = min(keep, EXCESS_KEPT)

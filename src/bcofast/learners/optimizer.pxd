@@ -16,6 +16,7 @@ from bcofast.sets._maps cimport AffineMap
 cdef enum:
     PURPOSE
     ERA
+    RETREATS
     POINT
 
 
@@ -37,6 +38,7 @@ cdef class Optimizer(PointLearner):
     cdef double *center  # the model's origin, and the best guess
     # Each restart begins an era, and losses from an earlier one are ignored.
     cdef int64_t era, age, has_asked
+    cdef int64_t retreats  # from infinite losses
     cdef int64_t planned_at, shaped_at, plan_is_due
     cdef double *step
     cdef double *work
@@ -54,15 +56,16 @@ cdef class Optimizer(PointLearner):
     cdef void search_on(self) noexcept nogil
     cdef void learn_without_model(self, const double *point, double loss) noexcept nogil
     cdef bint refit(self) noexcept nogil
-    cdef void learn_with_model(self, int purpose, const double *point, double loss) noexcept nogil
+    cdef void learn_with_model(self, const double *memo, double loss) noexcept nogil
     cdef bint obey(self, Verdict verdict, int purpose, const double *point,
                    double loss) noexcept nogil
     cdef void review(self) noexcept nogil
     cdef double plain_noise(self) noexcept nogil
     cdef void survey(self, const double *point, double loss) noexcept nogil
     cdef void survey_on(self) noexcept nogil
-    cdef void back_away(self, const double *point) noexcept nogil
+    cdef void back_away(self, const double *memo) noexcept nogil
     cdef void adapt(self, const double *offset, double residual, double sd,
                     double rise) noexcept nogil
     cdef void adapt_scales(self, double pull, double rise) noexcept nogil
+    cdef bint doubts_center(self) noexcept nogil
     cdef int plan(self) except -1 nogil

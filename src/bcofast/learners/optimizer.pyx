@@ -55,6 +55,7 @@ cdef enum:
     LONGEST_SHAPE = 64  # rounds between analyses of the curvature
     SHAPE_SHARE = 32  # or the age over this, while that is less
     SURVEY_PATIENCE = 4  # rounds for each open ask, before a survey gives up on an answer
+    BORDER_MEMORY = 100  # rounds after an infinite loss, in which a border is taken to be near
     FIRST_FIT = 3  # observations
     PLATEAU = 4  # equal losses in a row that make one
     PATIENCE = 20  # infinite losses in a row, before there is a model, that condemn the start
@@ -129,6 +130,7 @@ cdef class Optimizer(PointLearner):
         self.keep_double("misfit", &self.scales.misfit)
         self.keep_double("bend", &self.scales.bend)
         self.keep_int("era", &self.era)
+        self.keep_int("retreats", &self.retreats)
         self.keep_int("age", &self.age)
         self.keep_int("has_asked", &self.has_asked)
         self.keep_int("planned_at", &self.planned_at)
@@ -181,7 +183,7 @@ cdef class Optimizer(PointLearner):
             purpose = CHECK_SCALE if purpose == CHECK_SCALE else PROBE
             self.explore(point, purpose)
         vec.combine(point + self.local_dim, 1, point, -1, self.center, self.local_dim)
-        memo[PURPOSE], memo[ERA] = purpose, self.era
+        memo[PURPOSE], memo[ERA], memo[RETREATS] = purpose, self.era, self.retreats
         self.sentry.wanted, self.has_asked = PROBE, True
         if not at_home:
             self.map.apply(self.lens.to_set(point, self.step), self.work)
@@ -234,7 +236,7 @@ cdef class Optimizer(PointLearner):
         if memo[PURPOSE] == CHECK_WIDTH:
             self.survey(memo + POINT, loss)
         elif self.scales.slope:
-            self.learn_with_model(<int>memo[PURPOSE], memo + POINT, loss)
+            self.learn_with_model(memo, loss)
         elif loss == INFINITY:
             self.search_on()
         else:
@@ -277,7 +279,9 @@ cdef class Optimizer(PointLearner):
         self.shaped_at = 0
         return self.plan_is_due
 
-    cdef void learn_with_model(self, int purpose, const double *point, double loss) noexcept nogil:
+    cdef void learn_with_model(self, const double *memo, double loss) noexcept nogil:
+        cdef const double *point = memo + POINT
+        cdef int purpose = <int>memo[PURPOSE]
         cdef double noise = self.scales.noise, bowl
         vec.combine(self.step, 1, point, -1, self.center, self.local_dim)
         self.model.loosen(LEVEL, LEVEL + 1, (self.drift.level_rate * noise) ** 2)
@@ -291,7 +295,7 @@ cdef class Optimizer(PointLearner):
                              point, loss):
                 return
         if loss == INFINITY:
-            self.back_away(point)
+            self.back_away(memo)
             return
         if self.sentry.is_overwhelmed(residual / sd) and self.tickets.open_count > 1:
             self.restart(self.sentry.anchor, INFINITY)
@@ -363,8 +367,11 @@ cdef class Optimizer(PointLearner):
             self.sentry.start_is_trusted = purpose == CHECK_START
         return verdict == LEARN
 
-    cdef void back_away(self, const double *point) noexcept nogil:
-        vec.combine(self.step, 1, point, -1, self.sentry.anchor, self.local_dim)
+    cdef void back_away(self, const double *memo) noexcept nogil:
+        if memo[RETREATS] != self.retreats:  # asked before the last retreat, so the same mistake
+            return
+        self.retreats += 1
+        vec.combine(self.step, 1, memo + POINT, -1, self.sentry.anchor, self.local_dim)
         self.planner.repel(self.step)
         self.sentry.note_refusal()
         if self.sentry.refusals > 1:
@@ -419,8 +426,14 @@ cdef class Optimizer(PointLearner):
         self.planned_at, self.plan_is_due = self.age, False
         return 0
 
+    cdef bint doubts_center(self) noexcept nogil:
+        """Near a border the centre may be just beyond it, while the anchor is known to work."""
+        return self.sentry.refusals or (
+            self.planner.is_repelled() and self.planner.fine_steps < BORDER_MEMORY
+        )
+
     cdef int guess(self, double *point) except -1 nogil:
-        cdef const double *chosen = self.sentry.anchor if self.sentry.refusals else self.center
+        cdef const double *chosen = self.sentry.anchor if self.doubts_center() else self.center
         if self.lens.axes_left:
             chosen = self.sentry.best
         if self.age or self.era > 1:

@@ -127,6 +127,10 @@ cdef class GridOptimizer(Optimizer):
             if self.failures % FAILURES_PER_CHECK == 0 and self.age and self.sentry.wanted == PROBE:
                 self.sentry.wanted = CHECK_ANCHOR
 
+    cdef bint doubts_center(self) noexcept nogil:
+        cdef bint fails = self.failures >= FAILURES_PER_CHECK or 0 < self.passed_checks < CHECKS
+        return fails or Optimizer.doubts_center(self)
+
     cdef int settle(self, double *positions, bint at_random) except -1 nogil:
         """The allowed positions nearest to `coordinates`. Choices may be drawn instead."""
         cdef const double *shares = self.coordinates + self.codec.numbers
