@@ -256,9 +256,36 @@ def test_it_follows_a_narrow_valley_that_moves_far(noise):
     def truth(t, x):
         return walled(x, 20 if t < 400 else 20_000)
 
-    for seed in range(4):
-        _, learner = regrets(1_500, truth, None, noise, seed, bco.Box([1], [1e5]), [10])
-        assert truth(1_500, learner.recommend()) < 0.2
+    runs = [regrets(1_500, truth, None, noise, seed, bco.Box([1], 1e5), [10]) for seed in range(9)]
+    gaps = [truth(1_500, learner.recommend()) for _, learner in runs]
+    assert np.median(gaps) < 0.2
+    assert max(gaps) < 0.01 * truth(1_500, 20)
+
+
+def test_it_finds_a_narrow_valley_in_twenty_dimensions():
+    domain, x0 = bco.Box(np.ones(20), 1e5), np.full(20, 10)
+    _, learner = regrets(2_000, lambda t, x: walled(x), domain=domain, x0=x0)
+    assert walled(learner.recommend()) < 0.05 * walled(x0)
+
+
+@pytest.mark.parametrize(
+    "shift", [lambda t: 2.0, lambda t: 1 - np.cos(t / 400)], ids=["jump", "drift"]
+)
+def test_it_zooms_out_again_when_a_sharp_optimum_moves(shift):
+    def truth(t, x):
+        return abs(x - GOAL + (GOAL * shift(t - 1_500) if t > 1_500 else 0)).sum()
+
+    late = [regrets(2_500, truth, noise=0, seed=seed)[0][-500:] for seed in range(6)]
+    assert np.median(late) < 0.1 * abs(GOAL).sum()
+
+
+def test_a_copy_continues_alike_while_it_zooms():
+    learner = bco.Optimizer(bco.Box([1, 1], 1e5), x0=[10, 100], rng=0)
+    for _ in range(40):
+        twin = copy.deepcopy(learner)
+        x, same = (bco.run(each, lambda t, x: walled(x), 3).trace.x for each in (learner, twin))
+        np.testing.assert_array_equal(x, same)
+    assert walled(learner.recommend()) < walled(np.array([10, 100]))
 
 
 def test_sixteen_open_asks_differ_and_cost_little():

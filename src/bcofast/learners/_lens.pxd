@@ -17,13 +17,18 @@ cdef class Lens(Projector):
     cdef double *wanted  # the next widths
 
     # A survey finds, axis by axis, how far the loss stays within `depth` of the best point's.
-    cdef int64_t axes_left
+    cdef int64_t axes_left, is_outwards
     cdef double depth
+    cdef double bottom  # the best point's loss when it ended
+    # The latest losses in a row that are over `depth` an axis above that, and the least of them.
+    cdef int64_t high_run
+    cdef double least_high
 
     cdef void begin_survey(self, double depth) noexcept nogil
     cdef int survey_point(self, double *point, const double *best, double *work) except -1 nogil
     cdef void note_rise(self, double rise) noexcept nogil
     cdef bint want_room(self, const double *start, const double *point) noexcept nogil
+    cdef bint want_overview(self, double loss, double noise) noexcept nogil
     cdef void want_whole(self) noexcept nogil
     cdef void turn(self, double *point, double *other) noexcept nogil
 

@@ -13,6 +13,7 @@ from bcofast.sets import Box, Polytope
 cdef double LEAST_WIDTH = 2.0**-30
 cdef double FAR = 4  # in standard deviations: more than the whole set has room for
 cdef double WIDENING = 4
+cdef double LONG_RUN = 6  # in rounds for each dimension, and two more
 
 
 @cython.final
@@ -28,7 +29,11 @@ cdef class Lens(Projector):
         self.kept["widths"][:] = 1
         self.keep_double("narrowest", &self.narrowest)
         self.keep_int("axes_left", &self.axes_left, 0, model.curved)
+        self.keep_int("is_outwards", &self.is_outwards)
         self.keep_double("depth", &self.depth)
+        self.keep_double("bottom", &self.bottom)
+        self.keep_int("high_run", &self.high_run)
+        self.keep_double("least_high", &self.least_high)
 
     cdef int project(self, const double *y, double *x) except -1 nogil:
         self.whole.project(self.to_set(y, self.query), x)
@@ -40,7 +45,7 @@ cdef class Lens(Projector):
         cdef Py_ssize_t i
         cdef double *terms = self.model.terms
         cdef double spread = self.model.spread, curvature, rise
-        self.depth, self.axes_left = depth, self.model.curved
+        self.depth, self.axes_left, self.is_outwards = depth, self.model.curved, False
         for i in range(self.model.curved):
             curvature = terms[ROUNDNESS]
             if self.model.form != ROUND:
@@ -51,24 +56,31 @@ cdef class Lens(Projector):
             )
 
     cdef int survey_point(self, double *point, const double *best, double *work) except -1 nogil:
-        """One wanted standard deviation from `best`, towards the set's middle."""
+        """One wanted standard deviation from `best`, towards the set's middle and then away."""
         cdef Py_ssize_t i = self.axes_left - 1
         memcpy(work, best, self.dim * sizeof(double))
-        work[i] -= copysign(self.model.spread * self.wanted[i] / self.widths[i], best[i])
+        cdef double step = copysign(self.model.spread * self.wanted[i] / self.widths[i], best[i])
+        work[i] += step if self.is_outwards else -step
         return self.project(work, point)
 
     cdef void note_rise(self, double rise) noexcept nogil:
+        """Outwards a face may stop the step, so there only a clear fall shows room."""
         cdef double *width = self.wanted + self.axes_left - 1
-        width[0] *= WIDENING if rise < self.depth else 0.5
-        if rise >= self.depth or width[0] >= 1:
-            self.axes_left -= 1
+        if rise < (-0.5 * self.depth if self.is_outwards else self.depth):
+            width[0] *= WIDENING
+            if width[0] < 1:
+                return
+        elif not self.is_outwards:
+            self.is_outwards = True
+            return
+        else:
+            width[0] *= 0.5
+        self.axes_left, self.is_outwards = self.axes_left - 1, False
 
     cdef bint want_room(self, const double *start, const double *point) noexcept nogil:
         """Widen the axes along which the learner has come far. Returns whether there are any."""
         cdef Py_ssize_t i
         cdef bint any_is_far = False, tied_is_far = False
-        if self.narrowest == 1 or self.axes_left:
-            return False
         for i in range(self.model.curved):
             self.wanted[i] = self.widths[i]
             if self.widths[i] < 1 and fabs(point[i] - start[i]) > FAR * self.model.spread:
@@ -78,6 +90,22 @@ cdef class Lens(Projector):
             if tied_is_far and self.is_tied[i]:
                 self.wanted[i] = WIDENING * self.widths[i]
         return any_is_far
+
+    cdef bint want_overview(self, double loss, double noise) noexcept nogil:
+        """Widen all axes, and say so, if a change or the noise has flooded the valley."""
+        cdef Py_ssize_t i
+        self.least_high = min(self.least_high, loss) if self.high_run else loss
+        self.high_run = self.high_run + 1 if loss > self.bottom + self.dim * self.depth else 0
+        cdef bint has_risen = self.high_run > LONG_RUN * (self.dim + 2)
+        cdef double flood = self.least_high - self.bottom if has_risen else noise
+        if flood <= self.depth:
+            return False
+        # A convex loss rises at least in step with the width.
+        cdef double factor = WIDENING * exp2(floor(log2(flood / self.depth)))
+        self.depth, self.high_run = factor * self.depth, 0
+        for i in range(self.model.curved):
+            self.wanted[i] = factor * self.widths[i]
+        return True
 
     cdef void want_whole(self) noexcept nogil:
         cdef Py_ssize_t i

@@ -12,9 +12,9 @@ cdef double CLIFF = 30  # in noises: a change since the start that is worth one 
 cdef double CALM = 0.1  # a surprise below this is none at all
 cdef double TOO_FLAT = 0.03  # a rise below this share of the expected one shows a wrong scale
 cdef double REPEATED = 0.1  # a loss has come again if it is within this share of its lead
-# A valley is measured up to this share of its lead over the usual loss, or to so many times the
-# disagreement between its losses if that is more.
-cdef double DEPTH = 0.125, LEAST_DEPTH = 30
+# On each axis a valley is measured up to this share of its lead, over the dimension and three; or
+# to so many times the disagreement between its losses, if that is more.
+cdef double DEPTH = 0.5, LEAST_DEPTH = 30
 cdef enum:
     FIRST_CALM = 12  # calm rounds before the first check of the scale; then four times as many
     STRIKES = 2  # checks that must fail in a row; one alone may be an outlier
@@ -108,7 +108,8 @@ cdef class Sentry(Stateful):
         return SET_ASIDE
 
     cdef double depth(self) noexcept nogil:
-        return max(DEPTH * (self.usual_loss - self.best_loss), LEAST_DEPTH * self.disagreement)
+        cdef double lead = self.usual_loss - self.best_loss
+        return max(DEPTH * lead / (self.dim + 3), LEAST_DEPTH * self.disagreement)
 
     cdef void note_best(self, const double *point, double loss) noexcept nogil:
         memcpy(self.best, point, self.dim * sizeof(double))

@@ -52,6 +52,7 @@ cdef class Optimizer(PointLearner):
     cdef int explore(self, double *point, int purpose) except -1 nogil
     cdef bint step_off_face(self, double *point) noexcept nogil
     cdef bint may_beat(self, double *point, double *other, double luck) noexcept nogil
+    cdef void zoom_out(self, double loss) noexcept nogil
     cdef void search_wider(self) noexcept nogil
     cdef void search_on(self) noexcept nogil
     cdef void learn_without_model(self, const double *point, double loss) noexcept nogil

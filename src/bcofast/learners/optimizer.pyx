@@ -241,7 +241,17 @@ cdef class Optimizer(PointLearner):
             self.search_on()
         else:
             self.learn_without_model(memo + POINT, loss)
+        if self.lens.narrowest < 1 and not self.lens.axes_left and loss < INFINITY:
+            self.zoom_out(loss)
         return 0
+
+    cdef void zoom_out(self, double loss) noexcept nogil:
+        """If the valley has been left, or flooded."""
+        cdef double noise = self.plain_noise() if self.opening.is_over() else 0
+        if self.lens.want_room(self.opening.start, self.sentry.anchor):
+            self.refocus(self.sentry.anchor, self.sentry.anchor_loss)
+        elif self.lens.want_overview(loss, noise):
+            self.refocus(self.sentry.anchor, INFINITY)
 
     cdef void search_wider(self) noexcept nogil:
         if self.prober.widen() and self.lens.narrowest < 1:
@@ -312,9 +322,7 @@ cdef class Optimizer(PointLearner):
         self.planner.relax(self.step)
         self.prober.adjust(self.step, residual / sd)
         self.adapt(point + self.local_dim, residual, sd, rise)
-        if self.lens.want_room(self.opening.start, self.sentry.anchor):
-            self.refocus(self.sentry.anchor, self.sentry.anchor_loss)
-        elif self.opening.record(point, loss):
+        if self.opening.record(point, loss):
             self.refit()
         elif self.sentry.until_review <= 0 and self.sentry.wanted == PROBE:
             self.review()
@@ -345,6 +353,7 @@ cdef class Optimizer(PointLearner):
             self.sentry.until_review = SURVEY_PATIENCE * (self.tickets.open_count + 1)
         else:
             self.scales.noise = 0  # it has been standing in for the model's error
+            self.lens.bottom, self.lens.high_run = self.sentry.best_loss, 0
             self.refocus(self.sentry.best, self.sentry.best_loss)
 
     cdef bint obey(self, Verdict verdict, int purpose, const double *point,
