@@ -15,6 +15,7 @@ import bcofast as bco
 
 BEST = np.array([0.5, -0.6, 0.3, 0.4])
 BALL = bco.Ball(np.zeros(4), 2)
+LINE = bco.Box(-1, 1)
 
 
 def normal(*shape, seed=0):
@@ -119,6 +120,48 @@ def test_short_runs_on_unscaled_features_beat_never_moving(features, open_asks):
 @pytest.mark.parametrize("room", [30, 100, 300])
 def test_many_open_asks_do_not_overshoot_in_a_roomy_set(room):
     assert shares_of_idle(lambda rng, shape: rng.standard_normal(shape), 16, room=room).max() < 1
+
+
+@pytest.mark.parametrize("price", [abs, np.square], ids=["absolute", "squared"])
+def test_a_long_context_is_not_taken_for_a_steep_loss(price):
+    """With one weight the loss and the probe are both in proportion to the feature."""
+    errors = []
+    for seed in range(100):
+        contexts, learner = normal(1_000, 1, seed=seed), bco.ContextualOptimizer(LINE, rng=seed)
+        play(learner, contexts, lambda t, y, x=contexts: price(y - 0.7 * x[t, 0]))
+        errors.append(abs(learner.recommend()[0] - 0.7))
+    assert np.mean(np.array(errors) > 0.07) <= 0.03
+
+
+@pytest.mark.parametrize("batch", [30, 100])
+def test_losses_told_in_batches_reach_a_distant_optimum(batch):
+    """Every probe of a batch falls on the same side of the best number."""
+    contexts = [1, 3.5, 1_500, 1_990] + normal(4_500, 4) * [0, 1.7, 400, 20]
+    targets, box = contexts @ [50, 10, 0.15, 0.02], bco.Box(0, [100, 30, 0.5, 0.1])
+    errors = []
+    for seed in range(20):
+        learner = bco.ContextualOptimizer(box, rng=seed)
+        for rounds in np.arange(4_500).reshape(-1, batch):
+            losses = [(abs(learner.ask(contexts[t]) - targets[t]), learner.ticket) for t in rounds]
+            for loss, ticket in losses:
+                learner.tell(loss, ticket=ticket)
+        errors.append(abs(learner.predict(contexts) - targets).mean() / targets.std())
+    assert np.mean(np.array(errors) > 0.1) <= 0.15
+
+
+def test_a_hundred_open_asks_settle_despite_noise():
+    contexts = normal(30_000, 4)
+    for seed in range(3):
+        assert misses(contexts, contexts @ BEST, open_asks=100, rng=seed)[-5_000:].mean() < 0.03
+
+
+def test_a_unix_time_beside_an_intercept_is_probed_finely_enough():
+    hours = np.random.default_rng(0).permutation(3_000)
+    contexts, targets = np.column_stack([np.ones(3_000), 1.7e9 + 3_600 * hours]), 5 + hours / 3_000
+    for seed in range(4):
+        miss = misses(contexts, targets, domain=bco.Box(-1_000, [1_000, 1_000]), rng=seed)
+        assert miss.mean() < 1
+        assert miss[-500:].mean() < 0.1
 
 
 def test_one_freak_context_does_not_stop_learning():

@@ -16,7 +16,7 @@ cdef enum:
 cdef double FIRST = 2e-3, FIRST_OF_MANY = 1e-2  # of the spread: alone, and with other asks open
 # Those shrink, by up to MOST_UNEVEN, where the features' power mean of order -1/2 is under EVEN of
 # their root mean square. For normal features of one size it is about a third.
-cdef double EVEN = 0.1, MOST_UNEVEN = 1e-4
+cdef double EVEN = 0.1, MOST_UNEVEN = 1e-8
 cdef double SMALL_TEST = 0.2  # of the typical spread
 cdef double CONTROL = 1e-3, SMALL = 0.1  # of a test: a control, and the most that counts as one
 # The factor from one harmless test to the next. It is a little longer when each loss takes many

@@ -22,6 +22,7 @@ cdef struct Forecast:
 cdef class Shape(Stateful):
     # A weighted regression of the loss on the two terms, which forgets.
     cdef double age  # in rounds
+    cdef double trend_rounds  # the age at which the fit turns from the trend to the contrast
     cdef double weight, level
     cdef Pair means
     cdef double kink_kink, kink_bowl, bowl_bowl  # centred sums of products

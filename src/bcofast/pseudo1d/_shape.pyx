@@ -12,6 +12,9 @@ cdef double LEVEL_HASTE = 2  # the means forget this many times faster
 # The fall of the loss as doubt shrinks shows the shape soonest. But a changing level, or one that
 # depends on the context, can mimic it; so after about this many rounds only the contrast counts.
 cdef double TREND_ROUNDS = 42
+# With fewer weights than this the trend fades sooner, in proportion. There the miss and the probe
+# both follow the context's length so closely that a long context would pass for a steep loss.
+cdef double FEW_WEIGHTS = 4
 cdef double REOPENED_AGE = 600  # the most that the age can be after a change
 cdef double REOPENED_WEIGHT = 3  # in fresh losses: what the old level is then worth
 cdef double TINY = 1e-100
@@ -23,7 +26,8 @@ cdef Pair expected_terms(double offset, double doubt) noexcept nogil:
 
 @cython.final
 cdef class Shape(Stateful):
-    def __init__(self):
+    def __init__(self, Py_ssize_t dim):
+        self.trend_rounds = TREND_ROUNDS * min(dim / FEW_WEIGHTS, 1.0)
         self.keep_double("age", &self.age)
         self.keep_double("weight", &self.weight)
         self.keep_double("level", &self.level)
@@ -68,7 +72,7 @@ cdef class Shape(Stateful):
         cdef Pair deviation = self.deviation(terms)
         self.recentre(deviation, residual + dot(self.fitted, deviation), share)
 
-        cdef double trend = 1 / (1 + (self.age / TREND_ROUNDS)**2)
+        cdef double trend = 1 / (1 + (self.age / self.trend_rounds)**2)
         deviation.kink = contrast.kink + trend * (deviation.kink - contrast.kink)
         deviation.bowl = contrast.bowl + trend * (deviation.bowl - contrast.bowl)
         self.discount(1 - forgetting)

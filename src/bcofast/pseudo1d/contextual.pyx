@@ -24,7 +24,7 @@ cdef double PRIOR_SHARE = 0.3  # of the uniform distribution's variance: few opt
 # A probe's two radii, in standard deviations of the best score. Their contrast shows the shape.
 cdef double NEAR = 0.5, FAR = 1.18
 cdef double JITTER = 0.1  # each radius varies over this share of itself, so that no two asks agree
-cdef double LEAST_DOUBT = 1e-20  # of the prior's: smaller probes would be lost in rounding error
+cdef double LEAST_DOUBT = 1e-26  # of the prior's: smaller probes would be lost in rounding error
 cdef double STALE = 100  # in standard deviations: a late loss from farther off is dropped
 cdef double LARGEST_LOSS = 1e300, LARGEST_UNITS = 1e30  # limits that keep the arithmetic finite
 
@@ -41,6 +41,12 @@ cdef double FIRST_FREEDOM = 2, FREEDOM_PER_ROUND = 0.1
 cdef double CAUTION = 0.6  # the share of the filter's gain in certainty that is believed
 cdef double HALF_SURE = 0.2  # the shape's evidence at which that share is halved
 cdef double MOMENTUM_FADING = 0.58  # in units of the pace
+# Late losses from numbers that the belief has since left all lie on one side of it. They show a
+# slope, but not where it ends. So doubt is held at OVERRUN times the square of the score's move
+# since the ask, and rises towards that by up to OVERRUN_HASTE times the gain. But a move may be
+# noise, which more doubt would feed. So the shape's evidence must be over SURE, and no more than
+# MOST_HELD of the ask's own doubt is held.
+cdef double OVERRUN = 1.5, OVERRUN_HASTE = 3, SURE = 50, MOST_HELD = 0.5
 
 # The ceiling on a score's doubt is a trust region. It grows only while it is under PRESSED times
 # the typical doubt. A context with UNSEEN times as much only brings that doubt down, by a factor
@@ -136,7 +142,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.map, self.gradient = chart._map, self.scratch(self.dim)
         covariance = new_covariance(len(start), PRIOR_SHARE * chart.domain._spread**2)
         self.estimate, self.watch = Estimate(chart.domain, start, covariance), Watch()
-        self.scout, self.shape, self.noise = Scout(len(start)), Shape(), Noise()
+        self.scout, self.shape, self.noise = Scout(len(start)), Shape(len(start)), Noise()
         self.baseline, self.bearings = Baseline(self.context_size), Bearings(self.estimate)
         self.keep_part("estimate", self.estimate)
         self.keep_part("bearings", self.bearings)
@@ -285,7 +291,9 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double gain = forecast.slope**2 * doubt / variance
         self.doubt += max(1 / (self.noise.count + 2), DOUBT_RATE) * (doubt * square - self.doubt)
         self.gain += max(1 / (self.noise.count + 6), GAIN_RATE) * (gain - self.gain)
-        self.advance(x, step / self.unit, gain * heed, WIDENING if is_astray else 1)
+        cdef double overrun = offset * self.unit - notes.probe if self.shape.evidence > SURE else 0
+        self.advance(x, step / self.unit, gain * heed, WIDENING if is_astray else 1,
+                     min(OVERRUN * overrun * overrun, MOST_HELD * notes.doubt))
         surprise = min(surprise, CLIP_FOR_NOISE * clip * clip)
         cdef double kept = self.noise.learn(surprise, noise / variance, height, cost)
         if kept < 1:
@@ -312,8 +320,8 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             return 0
         return -copysign(min(FALL_BACK * fabs(travel), sqrt(room)), travel)
 
-    cdef void advance(self, const double *x, double step, double gain,
-                      double widening) noexcept nogil:
+    cdef void advance(self, const double *x, double step, double gain, double widening,
+                      double held) noexcept nogil:
         """Take the planned step. Doubt falls along x, and may grow in all directions."""
         cdef Py_ssize_t dim = self.estimate.dim
         cdef double breadth = self.estimate.covariance.breadth, pace = self.gain / breadth
@@ -328,6 +336,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef double kept = 1 - CAUTION * gain * evidence / (evidence + HALF_SURE)
         cdef double after = max(
             min(before * widening, self.ceiling) * kept,
+            min(held, min(before, self.ceiling) * (1 + OVERRUN_HASTE * gain)),
             before * min(1 / LARGEST_CUT, self.ceiling / self.scout.doubt),
             LEAST_DOUBT * self.estimate.covariance.prior * vec.dot(x, x, dim),
         )
