@@ -53,13 +53,14 @@ def extension(source):
     name = ".".join(Path(source).relative_to("src").with_suffix("").parts)
     # csrc/ is linked once: a second copy would choose its own instruction set.
     links_kernels = name == "bcofast._kernels"
+    # Elsewhere, packing unrelated scalars into one vector makes each wait for the slowest.
     return Extension(
         name,
         [source, *(files("csrc", "*.c") if links_kernels else [])],
         depends=files("csrc", "*" if links_kernels else "*.h"),
         include_dirs=["csrc", "src/bcofast/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=FLAGS,
+        extra_compile_args=FLAGS if links_kernels else [*FLAGS, "-fno-tree-slp-vectorize"],
         extra_link_args=LINK_FLAGS,
     )
 

@@ -28,14 +28,18 @@ KERNEL float bits_to_float(uint32_t word) {
     return x;
 }
 
-/* -ln(u) for the uniform u in (0, 1] that the word's top 31 bits give. */
-KERNEL float exponential(uint32_t word) {
+/* The word's top 31 bits give a uniform u in (0, 1]. Write 2^31 u = 2^e m, with m in
+ * [sqrt(1/2), sqrt(2)). Then ln m = 2 atanh(s), for s = (m - 1) / (m + 1). */
+KERNEL void split_uniform(uint32_t word, float *s, float *halvings) {
     const uint32_t root_half = 0x3f3504f3;
-    /* 2^31 u = 2^e m with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh((m - 1) / (m + 1)). */
     uint32_t shifted = float_to_bits((float)(int32_t)((word >> 1) | 1)) - root_half;
     float m = bits_to_float((shifted & 0x7fffff) + root_half);
-    float s = (m - 1) / (m + 1), q = s * s;
-    float halvings = (float)(31 - (int32_t)(shifted >> 23));
+    *s = (m - 1) / (m + 1), *halvings = (float)(31 - (int32_t)(shifted >> 23));
+}
+
+/* -ln(u) */
+KERNEL float exponential(float s, float halvings) {
+    float q = s * s;
     return halvings * 0.69314718f - s * (2 + q * (0.66655622f + q * 0.41201995f));
 }
 
@@ -48,21 +52,23 @@ KERNEL float random_sine(uint32_t word) {
 /* Writes steps * BCO_NORMALS_PER_STEP standard normals. */
 KERNEL void normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
     enum { CHUNK = 32 };
-    /* Separate short passes keep each chain of dependent steps within the processor's window. */
-    union {
+    /* Separate short passes keep each chain of dependent steps within the processor's window, and
+     * share out the divisions and square roots. */
+    _Alignas(64) union {
         uint64_t words[CHUNK * BCO_STREAMS];
         uint32_t halves[2 * CHUNK * BCO_STREAMS];
     } random;
-    float squared_radius[CHUNK * BCO_STREAMS], sine[CHUNK * BCO_STREAMS];
+    _Alignas(64) float radii[CHUNK * BCO_STREAMS], sine[CHUNK * BCO_STREAMS];
     for (; steps > 0; steps -= CHUNK, out += CHUNK * BCO_NORMALS_PER_STEP) {
         ptrdiff_t count = steps < CHUNK ? steps : CHUNK, pairs = count * BCO_STREAMS;
         bits(rng, random.words, count);
-        LANES(i, pairs) squared_radius[i] = exponential(random.halves[i]);
-        LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]);
+        LANES(i, pairs) split_uniform(random.halves[i], &radii[i], &sine[i]);
+        LANES(i, pairs) radii[i] = exponential(radii[i], sine[i]);
+        LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]), radii[i] = sqrtf(radii[i]);
         /* (cos + sin, cos - sin) is sqrt(2) times a uniform point of the circle's first quadrant.
          * The bit that each word has left over picks a sign. */
         LANES(i, pairs) {
-            float radius = sqrtf(squared_radius[i]), cosine = sqrtf(1 - sine[i] * sine[i]);
+            float radius = radii[i], cosine = sqrtf(1 - sine[i] * sine[i]);
             out[i] = bits_to_float(float_to_bits(radius * (cosine + sine[i])) ^
                                    (random.halves[i] << 31));
             out[pairs + i] = bits_to_float(float_to_bits(radius * (cosine - sine[i])) ^

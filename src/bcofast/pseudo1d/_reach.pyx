@@ -12,10 +12,12 @@ from bcofast.sets import Ball, Box, Simplex
 
 # The projection of a point this many radii away misses the greatest score by under 1/FAR radii.
 cdef double FAR = 1e7
+cdef double OVERSHOOT = 1.2
 
 cdef enum:
     SHORT = 32  # on this many coordinates, a test that may save a pass costs more than the pass
     CORNERS = 48
+    FEW = 8  # dimensions
 
 
 cdef Reach new_reach(object domain):
@@ -132,19 +134,25 @@ cdef class ProjectedReach(Reach):
         self.map.pull(x, self.pulled)
         return sqrt(vec.dot(self.pulled, self.pulled, self.map.local_dim))
 
-    cdef double find_corner(self, double sign, double radius) except -1 nogil:
-        """How far the score can move from the centre's in this direction; at least `radius`."""
+    cdef double find_corner(self, double sign, double radius, double far) except -1 nogil:
+        """How far the projection of a point this `far` out moves the score; at least `radius`."""
         cdef Py_ssize_t k = self.map.local_dim
-        vec.combine(self.query, sign * self.far / radius, self.pulled, 0, self.pulled, k)
+        vec.combine(self.query, sign * far / radius, self.pulled, 0, self.pulled, k)
         self.projector.project(self.query, self.corner)
         cdef double gain = sign * vec.dot(self.corner, self.pulled, k)
         if gain < radius:
             vec.combine(self.corner, sign / radius, self.pulled, 0, self.pulled, k)
         return max(gain, radius)
 
-    cdef double keep_corner(self, double sign, double radius) except -1 nogil:
+    cdef double extend(self, double sign, double radius, double needed) except -1 nogil:
+        """How far the score can move in this direction, or else at least as far as is `needed`."""
         cdef Py_ssize_t k = self.map.local_dim
-        cdef double gain = self.find_corner(sign, radius)
+        cdef double gain = 0
+        if k > FEW:  # a corner then takes many steps, and a nearer point often serves
+            gain = self.find_corner(sign, radius, min(OVERSHOOT * needed / radius, self.far))
+            if gain >= needed:
+                return gain
+        gain = self.find_corner(sign, radius, self.far)
         memcpy(self.corners + self.oldest * k, self.corner, k * sizeof(double))
         self.oldest = (self.oldest + 1) % CORNERS
         return gain
@@ -159,15 +167,15 @@ cdef class ProjectedReach(Reach):
             vec.extremes(ends, gains, NULL, CORNERS)
             below, above = max(below, -ends[0]), max(above, ends[1])
             if scores.low < middle - below:
-                below = self.keep_corner(-1, radius)
+                below = self.extend(-1, radius, middle - scores.low)
             if scores.high > middle + above:
-                above = self.keep_corner(1, radius)
+                above = self.extend(1, radius, scores.high - middle)
         return intersect(scores, middle - below, middle + above)
 
     cdef int extreme(self, const double *x, double sign, double *w) except -1 nogil:
         cdef double radius = self.pull(x)
         if radius:
-            self.find_corner(sign, radius)
+            self.find_corner(sign, radius, self.far)
             self.map.apply(self.corner, w)
         else:
             memcpy(w, self.center, self.dim * sizeof(double))

@@ -80,8 +80,15 @@ cdef class Pseudo1dOGD(Pseudo1dLearner):
         # The whole range does not wait for the score, and so for the last round's loss.
         cdef Interval room = Interval(-INFINITY, INFINITY)
         if not self.reach.is_cheap:
-            room = Interval(score - 2 * self.delta, score + 2 * self.delta)
+            room = Interval(score - self.delta, score + self.delta)
         self.reach.narrow(&room, ask.context, ask.length)
+        if room.low <= score - self.delta and score + self.delta <= room.high:
+            ask.score = score + sign * self.delta
+            return 0
+        if not self.reach.is_cheap:  # the probe moves inwards, so one side needs more room
+            room.low -= self.delta * (room.low == score - self.delta)
+            room.high += self.delta * (room.high == score + self.delta)
+            self.reach.narrow(&room, ask.context, ask.length)
         cdef double delta = min(self.delta, (room.high - room.low) / 2)
         ask.score = min(max(score, room.low + delta), room.high - delta) + sign * delta
         return 0
