@@ -19,6 +19,15 @@ typedef struct {
     uint64_t a[BCO_STREAMS], b[BCO_STREAMS], c[BCO_STREAMS], counter[BCO_STREAMS];
 } bco_rng;
 
+/* An iterate w in a cube, its map, and a step that has yet to be taken. */
+typedef struct {
+    double *w;
+    const double *offset, *scale, *loss;
+    const float *last;
+    double rate, lo, hi;
+    ptrdiff_t n;
+} bco_descent;
+
 typedef struct {
     const char *level;
 
@@ -47,6 +56,8 @@ typedef struct {
     void (*step_in_box)(double *w, double b, const float *u, const double *lo, const double *hi,
                         ptrdiff_t n);
     void (*step_in_cube)(double *w, double b, const float *u, double lo, double hi, ptrdiff_t n);
+    void (*step_and_probe)(double *out, float *copy, const bco_descent *descent, double b,
+                           const float *u);
 
     /* matrix.inc */
     void (*multiply)(double *out, const double *matrix, ptrdiff_t stride, const int64_t *chosen,

@@ -68,3 +68,22 @@ ELEMENTWISE(step_in_cube,
     for (ptrdiff_t i = 0; i < n; i += 4)
         store(out + i, lesser(greater(PROBE(i), spread(lo)), spread(hi)));
 }
+
+KERNEL quad stepped_probe(float *copy, const bco_descent *d, quad step, double b, const float *u,
+                          ptrdiff_t i) {
+    quad w = plus(load(d->w + i), times(step, load_floats(d->last + i)));
+    w = stored(d->w + i, lesser(greater(w, spread(d->lo)), spread(d->hi)));
+    w = plus(w, times(spread(b), load_floats(u + i)));
+    memcpy(copy + i, u + i, 4 * sizeof *u);
+    return plus(load(d->offset + i), times(load(d->scale + i), w));
+}
+
+/* step_in_cube by rate * loss[0] along `last`, then probe_stretched. `copy` may be `last`. */
+KERNEL void step_and_probe(double *restrict out, float *copy, const bco_descent *descent, double b,
+                           const float *u) {
+    const bco_descent d = *descent;
+    const quad step = times(spread(d.rate), spread(*d.loss));
+    ptrdiff_t i = 0;
+    for (; i + 4 <= d.n; i += 4) store(out + i, stepped_probe(copy, &d, step, b, u, i));
+    if (d.n & 3) store_some(out + i, stepped_probe(copy, &d, step, b, u, i), d.n & 3);
+}

@@ -49,32 +49,37 @@ KERNEL float random_sine(uint32_t word) {
     return angle + angle * q * (-0.16666651f + q * (8.3319787e-3f + q * -1.9495636e-4f));
 }
 
-/* Writes steps * BCO_NORMALS_PER_STEP standard normals. */
-KERNEL void normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
-    enum { CHUNK = 32 };
-    /* Separate short passes keep each chain of dependent steps within the processor's window, and
-     * share out the divisions and square roots. */
+enum { CHUNK = 32 };
+
+/* Separate short passes keep each chain of dependent steps within the processor's window, and share
+ * out the divisions and square roots. */
+KERNEL void chunk_of_normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
     _Alignas(64) union {
         uint64_t words[CHUNK * BCO_STREAMS];
         uint32_t halves[2 * CHUNK * BCO_STREAMS];
     } random;
     _Alignas(64) float radii[CHUNK * BCO_STREAMS], sine[CHUNK * BCO_STREAMS];
-    for (; steps > 0; steps -= CHUNK, out += CHUNK * BCO_NORMALS_PER_STEP) {
-        ptrdiff_t count = steps < CHUNK ? steps : CHUNK, pairs = count * BCO_STREAMS;
-        bits(rng, random.words, count);
-        LANES(i, pairs) split_uniform(random.halves[i], &radii[i], &sine[i]);
-        LANES(i, pairs) radii[i] = exponential(radii[i], sine[i]);
-        LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]), radii[i] = sqrtf(radii[i]);
-        /* (cos + sin, cos - sin) is sqrt(2) times a uniform point of the circle's first quadrant.
-         * The bit that each word has left over picks a sign. */
-        LANES(i, pairs) {
-            float radius = radii[i], cosine = sqrtf(1 - sine[i] * sine[i]);
-            out[i] = bits_to_float(float_to_bits(radius * (cosine + sine[i])) ^
-                                   (random.halves[i] << 31));
-            out[pairs + i] = bits_to_float(float_to_bits(radius * (cosine - sine[i])) ^
-                                           (random.halves[pairs + i] & 0x80000000u));
-        }
+    ptrdiff_t pairs = steps * BCO_STREAMS;
+    bits(rng, random.words, steps);
+    LANES(i, pairs) split_uniform(random.halves[i], &radii[i], &sine[i]);
+    LANES(i, pairs) radii[i] = exponential(radii[i], sine[i]);
+    LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]), radii[i] = sqrtf(radii[i]);
+    /* (cos + sin, cos - sin) is sqrt(2) times a uniform point of the circle's first quadrant.
+     * The bit that each word has left over picks a sign. */
+    LANES(i, pairs) {
+        float cosine = sqrtf(1 - sine[i] * sine[i]);
+        out[i] = bits_to_float(float_to_bits(radii[i] * (cosine + sine[i])) ^
+                               (random.halves[i] << 31));
+        out[pairs + i] = bits_to_float(float_to_bits(radii[i] * (cosine - sine[i])) ^
+                                       (random.halves[pairs + i] & 0x80000000u));
     }
+}
+
+/* Writes steps * BCO_NORMALS_PER_STEP standard normals. A whole chunk has loops of known length. */
+KERNEL void normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
+    for (; steps >= CHUNK; steps -= CHUNK, out += CHUNK * BCO_NORMALS_PER_STEP)
+        chunk_of_normals(rng, out, CHUNK);
+    if (steps) chunk_of_normals(rng, out, steps);
 }
 
 KERNEL double squared_norm(const float *x, ptrdiff_t n) {

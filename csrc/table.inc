@@ -42,6 +42,7 @@ const bco_kernels BCO_TABLE = {
     .advance_in_box = advance_in_box,
     .step_in_box = step_in_box,
     .step_in_cube = step_in_cube,
+    .step_and_probe = step_and_probe,
     .multiply = multiply,
     .add_rows = add_rows,
     .multiply_panels = multiply_panels,

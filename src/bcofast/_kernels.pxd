@@ -10,6 +10,15 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct bco_rng:
         pass
 
+    ctypedef struct bco_descent:
+        double *w
+        const double *offset
+        const double *scale
+        const double *loss
+        const float *last
+        double rate, lo, hi
+        Py_ssize_t n
+
     # Each kernel is described where csrc/ defines it.
     ctypedef struct bco_kernels:
         const char *level
@@ -58,6 +67,9 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
         void (*step_in_cube)(
             double *w, double b, const float *u, double lo, double hi, Py_ssize_t n
+        ) noexcept nogil
+        void (*step_and_probe)(
+            double *out, float *copy, const bco_descent *descent, double b, const float *u
         ) noexcept nogil
 
         void (*multiply)(

@@ -108,6 +108,13 @@ cdef class Learner(Stateful):
     cdef int guess(self, double *point) except -1 nogil:
         raise NotImplementedError
 
+    cdef void catch_up(self) noexcept nogil:
+        pass
+
+    cdef dict snapshot(self):
+        self.catch_up()
+        return Stateful.snapshot(self)
+
     cdef int act(self, const double *point, const double *context, double *action) except -1 nogil:
         memcpy(action, point, self.dim * sizeof(double))
         return 0
@@ -182,6 +189,7 @@ cdef class Learner(Stateful):
     cdef int advise(self, double *point) except -1 nogil:
         """The recommendation, on a learner that is held."""
         cdef Py_ssize_t i
+        self.catch_up()
         self.guess(point)
         for i in range(self.dim):
             point[i] = min(max(point[i], self.lb[i]), self.ub[i])

@@ -1,5 +1,8 @@
 """Bandit Gradient Descent."""
 
+from libc.math cimport fabs
+
+from bcofast._kernels cimport bco_descent, vec
 from bcofast.learners._descent cimport SphereDescent
 
 from bcofast._checks import positive
@@ -37,6 +40,11 @@ cdef class BGD(SphereDescent):
     """
 
     cdef readonly bint reshape
+    # In a cube a step waits for the next probe, and one pass does both. `due.last` is its direction,
+    # in a memo that nothing overwrites before then; or NULL if no step is due.
+    cdef bco_descent due
+    cdef double due_loss
+    cdef bint defers
 
     def __init__(self, domain, *, horizon, loss_bound, lipschitz=None, reshape=True, alpha=None,
                  delta=None, eta=None, rng=None):
@@ -54,6 +62,12 @@ cdef class BGD(SphereDescent):
         )
         self.set_up(chart, schedule, rng)
         self.promised_regret, self.loss_bound = schedule.regret_bound, loss_bound
+        self.defers = self.projector.is_cube and self.map.diagonal != NULL
+        if self.defers:
+            self.due = bco_descent(
+                self.iterate, self.map.center, self.map.diagonal, NULL, NULL, 0,
+                self.projector.box_lb[0], self.projector.box_ub[0], self.local_dim,
+            )
         self.build(
             dict(domain=domain, horizon=horizon, loss_bound=loss_bound, lipschitz=lipschitz,
                  reshape=self.reshape, alpha=alpha, delta=delta, eta=eta),
@@ -61,8 +75,29 @@ cdef class BGD(SphereDescent):
         )
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
-        self.probe(action, memo)
+        cdef const float *u
+        if self.due.last == NULL:
+            self.probe(action, memo)
+        else:
+            u = self.sphere.draw(memo)
+            vec.step_and_probe(action, <float *>(memo + 1), &self.due, self.probe_radius * memo[0], u)
+            self.due.last = NULL
         return 0
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
-        return self.descend(feedback[0], memo)
+        if self.due.last != NULL:
+            self.catch_up()
+        # With other asks open, the next one could move this memo.
+        if not self.defers or self.tickets.open_count > 1 or fabs(feedback[0]) > self.steepest:
+            return self.descend(feedback[0], memo)
+        self.due.last, self.due.rate = <const float *>(memo + 1), -self.eta * memo[0]
+        self.due.loss = feedback  # a run leaves it alone until the next probe is made
+        if not self.is_running:
+            self.due_loss, self.due.loss = feedback[0], &self.due_loss
+        return 0
+
+    cdef void catch_up(self) noexcept nogil:
+        if self.due.last != NULL:
+            vec.step_in_cube(self.iterate, self.due.rate * self.due.loss[0], self.due.last,
+                             self.due.lo, self.due.hi, self.local_dim)
+            self.due.last = NULL

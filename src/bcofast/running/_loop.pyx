@@ -83,6 +83,7 @@ cdef class Loop(Stateful):
         return self
 
     def __exit__(self, kind, error, traceback):
+        self.learner.catch_up()
         self.learner.is_running = False
         self.learner.release()
         if isinstance(error, Exception):
