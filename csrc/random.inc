@@ -1,19 +1,35 @@
 /* SFC64 bits, and single-precision normals from them by the Box-Muller transform.
  * Only correctly rounded operations are used (no libm), so the values are the same everywhere. */
 
-/* out[step * BCO_STREAMS + l] is the next output of stream l. */
+typedef uint64_t words __attribute__((vector_size(8 * PACK), aligned(8), may_alias));
+
+KERNEL words rotated_by_24(words x) {
+#ifdef BCO_TARGET
+    const uint64_t low = 0x0403020100070605, high = low + 0x0808080808080808;
+    return (words)_mm256_shuffle_epi8((__m256i)x, (__m256i)(words){low, high, low, high});
+#else
+    return (x << 24) | (x >> 40);
+#endif
+}
+
+/* out[step * BCO_STREAMS + l] is the next output of stream l. Two packs of streams go side by side,
+ * which is as many as stay in registers. */
 KERNEL void bits(bco_rng *rng, uint64_t *restrict out, ptrdiff_t steps) {
-    bco_rng s = *rng;
-    for (ptrdiff_t step = 0; step < steps; step++) {
-        LANES(l, BCO_STREAMS) {
-            uint64_t word = s.a[l] + s.b[l] + s.counter[l]++;
-            s.a[l] = s.b[l] ^ (s.b[l] >> 11);
-            s.b[l] = s.c[l] + (s.c[l] << 3);
-            s.c[l] = ((s.c[l] << 24) | (s.c[l] >> 40)) + word;
-            out[step * BCO_STREAMS + l] = word;
+#define BOTH(p) for (int p = 0; p < 2; p++)
+#define PART(array, p) ((words *)((array) + l))[p]
+    for (int l = 0; l < BCO_STREAMS; l += 2 * PACK) {
+        words a[2], b[2], c[2], counter[2];
+        BOTH(p) a[p] = PART(rng->a, p), b[p] = PART(rng->b, p);
+        BOTH(p) c[p] = PART(rng->c, p), counter[p] = PART(rng->counter, p);
+        for (ptrdiff_t step = 0; step < steps; step++) BOTH(p) {
+            words word = a[p] + counter[p] + b[p];
+            a[p] = b[p] ^ (b[p] >> 11), b[p] = c[p] + (c[p] << 3);
+            c[p] = rotated_by_24(c[p]) + word, counter[p] += 1;
+            PART(out + step * BCO_STREAMS, p) = word;
         }
+        BOTH(p) PART(rng->a, p) = a[p], PART(rng->b, p) = b[p];
+        BOTH(p) PART(rng->c, p) = c[p], PART(rng->counter, p) = counter[p];
     }
-    *rng = s;
 }
 
 KERNEL uint32_t float_to_bits(float x) {
@@ -53,7 +69,7 @@ enum { CHUNK = 32 };
 
 /* Separate short passes keep each chain of dependent steps within the processor's window, and share
  * out the divisions and square roots. */
-KERNEL void chunk_of_normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
+OUTLINED void chunk_of_normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
     _Alignas(64) union {
         uint64_t words[CHUNK * BCO_STREAMS];
         uint32_t halves[2 * CHUNK * BCO_STREAMS];
@@ -75,19 +91,35 @@ KERNEL void chunk_of_normals(bco_rng *rng, float *restrict out, ptrdiff_t steps)
     }
 }
 
-/* Writes steps * BCO_NORMALS_PER_STEP standard normals. A whole chunk has loops of known length. */
+/* Writes steps * BCO_NORMALS_PER_STEP standard normals. */
 KERNEL void normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
-    for (; steps >= CHUNK; steps -= CHUNK, out += CHUNK * BCO_NORMALS_PER_STEP)
-        chunk_of_normals(rng, out, CHUNK);
-    if (steps) chunk_of_normals(rng, out, steps);
+    for (; steps > 0; steps -= CHUNK, out += CHUNK * BCO_NORMALS_PER_STEP)
+        chunk_of_normals(rng, out, steps < CHUNK ? steps : CHUNK);
 }
 
 KERNEL double squared_norm(const float *x, ptrdiff_t n) {
     RETURN_SUM(i, n, squared(load_floats(x + i)), (double)x[i] * x[i]);
 }
 
+/* A short row's squares, lane by lane. It reads on to a multiple of four. */
+KERNEL quad squares(const float *x, ptrdiff_t n) {
+    quad total = spread(0);
+    for (ptrdiff_t i = 0; i < n; i += 4) {
+        quad part = load_floats(x + i);
+        if (i + 4 > n) part = times(part, gather(1, n - i > 1, n - i > 2, 0));
+        total = i ? plus(total, squared(part)) : squared(part);
+    }
+    return total;
+}
+
 KERNEL void squared_norms(double *restrict out, const float *rows, ptrdiff_t count, ptrdiff_t n) {
-    for (ptrdiff_t r = 0; r < count; r++) out[r] = squared_norm(rows + r * n, n);
+    ptrdiff_t r = 0;
+    for (; n < 16 && r + 4 <= count; r += 4) {
+        const float *x = rows + r * n;
+        store(out + r, fold_each(squares(x, n), squares(x + n, n), squares(x + 2 * n, n),
+                                 squares(x + 3 * n, n)));
+    }
+    for (; r < count; r++) out[r] = squared_norm(rows + r * n, n);
 }
 
 /* out[r] = 1 / |row r|, in double precision, for `count` packed rows of length n.

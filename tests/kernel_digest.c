@@ -27,6 +27,9 @@ int main(void) {
             vec->inverse_norms(x, u, n, n);
             vec->probe_stretched(y, copy, matrix, matrix + N, x, 0.3, u, n);
             vec->step_in_cube(y, 0.7, u, -1, 1, n);
+            bco_descent due = {y, matrix, matrix + N, x, copy, 0.2, -1, 1, n};
+            vec->step_and_probe(z, copy, &due, 0.4, u + n);
+            hash = absorb(hash, z, n * sizeof *z);
             sums[5] = vec->step_from(y, 0.1, copy, x, n);
             vec->advance_in_box(y, 0.2, x, matrix, matrix + N, n);
             vec->sum_above(sums + 6, y, 0.3, -0.4, n);
