@@ -82,7 +82,7 @@ KERNEL quad stepped_probe(float *copy, const bco_descent *d, quad step, double b
 KERNEL void step_and_probe(double *restrict out, float *copy, const bco_descent *descent, double b,
                            const float *u) {
     const bco_descent d = *descent;
-    const quad step = times(spread(d.rate), spread(*d.loss));
+    const quad step = times(spread(d.rate), load_spread(d.loss));
     ptrdiff_t i = 0;
     for (; i + 4 <= d.n; i += 4) store(out + i, stepped_probe(copy, &d, step, b, u, i));
     if (d.n & 3) store_some(out + i, stepped_probe(copy, &d, step, b, u, i), d.n & 3);

@@ -58,6 +58,15 @@ KERNEL quad spread(double x) {
     return q;
 }
 
+/* Straight from memory. Given `spread`, the compiler moves the shuffle after any arithmetic. */
+KERNEL quad load_spread(const double *x) {
+#ifdef BCO_TARGET
+    return (quad){{_mm256_broadcast_sd(x)}};
+#else
+    return spread(*x);
+#endif
+}
+
 KERNEL quad plus(quad a, quad b) {
     EACH_PACK(p) a.part[p] += b.part[p];
     return a;

@@ -182,3 +182,20 @@ def test_ogd_checks_its_gradient():
         bco.run(learner, steep, 1)
     with pytest.raises(TypeError, match=r"\(loss, gradient\)"):
         bco.run(learner, lambda t, x: 1, 1)
+
+
+@pytest.mark.parametrize("dim", [1, 4, 7, 33, 130])
+def test_a_step_is_the_same_whether_or_not_it_waits_for_the_next_probe(level, dim):
+    """In a cube it waits, unless the learner is read first or the run ends."""
+    box = bco.Box(0, np.arange(1, dim + 1))
+    waits, read, in_runs = (bco.BGD(box, horizon=30, loss_bound=1, rng=0) for _ in range(3))
+    points = []
+    for _ in range(60):
+        points.append(waits.ask())
+        np.testing.assert_array_equal(read.ask(), points[-1])
+        for learner in (waits, read):
+            learner.tell(np.sin(points[-1].sum()))
+        read.recommend()
+    runs = [bco.run(in_runs, lambda t, x: np.sin(x.sum()), 20).trace.x for _ in range(3)]
+    np.testing.assert_array_equal(np.vstack(runs), points)
+    np.testing.assert_array_equal(waits.recommend(), in_runs.recommend())

@@ -55,10 +55,11 @@ def test_a_copy_continues_bit_for_bit_with_its_open_asks(kind, name, clone):
     assert_same_future(learner, twin)
 
 
+@pytest.mark.parametrize("domain", [bco.Ball([0, 0], 1e3), bco.Box(-1e3, [1e3, 1e3])], ids=repr)
 @given(st.lists(st.none() | st.integers(0, 1000), max_size=200))
-def test_each_loss_goes_to_its_own_ask(script):
+def test_each_loss_goes_to_its_own_ask(domain, script):
     """In the open, with steps that reach no face, BGD's iterate is the sum of its steps."""
-    learner = bco.BGD(bco.Ball([0, 0], 1e3), horizon=9, loss_bound=9, delta=1, eta=0.01, rng=0)
+    learner = bco.BGD(domain, horizon=9, loss_bound=9, delta=1, eta=0.01, rng=0)
     waiting, y = [], np.zeros(2)
     for step in script:
         if step is None or not waiting:

@@ -57,11 +57,11 @@ cdef class Uniforms(Generator):
 
 @cython.final
 cdef class Sphere(Generator):
-    def __init__(self, rng, Py_ssize_t dim):
+    def __init__(self, rng, Py_ssize_t dim, Py_ssize_t blocks=1):
         Generator.__init__(self, rng)
         self.dim = dim
         # A zero-dimensional sphere is never refilled with rows; its draws have length zero.
-        self.rows = max(1, BLOCK // dim) if dim else 0
+        self.rows = max(1, blocks * BLOCK // dim) if dim else 0
         self.steps = (self.rows * dim + BCO_NORMALS_PER_STEP - 1) // BCO_NORMALS_PER_STEP
         self.normals = <float *>self.allocate(
             "normals", self.steps * BCO_NORMALS_PER_STEP + OVERRUN, np.float32

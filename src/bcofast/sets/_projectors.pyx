@@ -198,15 +198,23 @@ cdef class LocalProjector(Projector):
     cdef AffineMap map
     cdef double *image
     cdef double *nearest
+    cdef bint spans_simplex  # every image then has the right sum, and needs only its signs checked
 
     def __init__(self, Projector outer not None, AffineMap map not None):
         Projector.__init__(self, map.local_dim)
         self.outer, self.map = outer, map
+        self.spans_simplex = isinstance(outer, SimplexProjector) and map.local_dim < map.dim
         self.keep_part("outer", outer)
         self.image, self.nearest = self.scratch(map.dim), self.scratch(map.dim)
 
     cdef int project(self, const double *y, double *x) except -1 nogil:
+        cdef double[2] ends
         self.map.apply(y, self.image)
+        if self.spans_simplex:
+            vec.extremes(ends, self.image, NULL, self.map.dim)
+            if ends[0] >= 0:
+                memcpy(x, y, self.dim * sizeof(double))
+                return 0
         self.outer.project(self.image, self.nearest)
         self.map.invert(self.nearest, x, self.image)
         return 0
