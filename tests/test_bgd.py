@@ -18,7 +18,7 @@ def test_iterates_match_a_plain_transcription(level, name):
     delta, eta = alpha * domain.inner_radius, 0.3 * domain.outer_radius
     learner = bco.BGD(domain, horizon=200, loss_bound=2, alpha=alpha, delta=delta, eta=eta, rng=4)
     y = c
-    for t, u in enumerate(Sphere(4, domain.dim).directions(200)):
+    for t, u in enumerate(Sphere(4, domain.dim, blocks=4).directions(200)):
         x = y + delta * u
         np.testing.assert_allclose(learner.ask(), x, atol=1e-9)
         loss = np.cos(t) + np.tanh(0.01 * x.sum())

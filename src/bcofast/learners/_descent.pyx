@@ -6,7 +6,7 @@ from bcofast.sets._projectors cimport LONGEST_STEP
 cdef double INSIDE = 1 - 2.0**-48
 
 cdef enum:
-    BLOCKS = 4  # of directions at once; rounds this short would notice the cost of starting a refill
+    BLOCKS = 4  # of directions at once; rounds this short notice the cost of starting a refill
 
 
 cdef class SphereDescent(PointLearner):

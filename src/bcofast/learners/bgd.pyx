@@ -40,8 +40,8 @@ cdef class BGD(SphereDescent):
     """
 
     cdef readonly bint reshape
-    # In a cube a step waits for the next probe, and one pass does both. `due.last` is its direction,
-    # in a memo that nothing overwrites before then; or NULL if no step is due.
+    # In a cube a step waits for the next probe, and one pass does both. `due.last` is NULL, or else
+    # the step's direction, in a memo that nothing overwrites before then.
     cdef bco_descent due
     cdef double due_loss
     cdef bint defers
@@ -80,7 +80,8 @@ cdef class BGD(SphereDescent):
             self.probe(action, memo)
         else:
             u = self.sphere.draw(memo)
-            vec.step_and_probe(action, <float *>(memo + 1), &self.due, self.probe_radius * memo[0], u)
+            vec.step_and_probe(action, <float *>(memo + 1), &self.due,
+                               self.probe_radius * memo[0], u)
             self.due.last = NULL
         return 0
 
