@@ -5,6 +5,7 @@ The two defaults, which are not published methods, race cmaes and Vowpal Wabbit.
 """
 
 import functools
+import inspect
 import itertools
 from functools import partial
 
@@ -101,8 +102,10 @@ class Case:
         assert drive(views, self.learner.asks_per_round, self.contexts, *arrays, rounds) == 0
 
     def sweep(self, rounds):
-        """Two runs, each from a new learner."""
-        ex.sweep(partial(self.kind, horizon=HORIZON), self.problem, max(1, rounds // 2), 2)
+        """Two runs side by side, each from a new learner."""
+        has_horizon = "horizon" in inspect.signature(self.kind).parameters
+        recipe = partial(self.kind, horizon=HORIZON) if has_horizon else self.kind
+        assert not ex.sweep(recipe, self.problem, max(1, rounds // 2), 2).failures
 
     def python_run(self, rounds):
         contexts = itertools.repeat(self.contexts) if self.learner.context_size else None
