@@ -30,8 +30,8 @@ class OptunaSampler(BaseSampler):
     """`Tuner` as an Optuna sampler, for one noisy objective.
 
     It starts from the study's first trial, so enqueue today's settings. It learns from every
-    finished trial in the study, whoever ran it. A failed trial teaches it nothing. A pruned one
-    counts as the value that its last report points to, or without a report as unacceptable.
+    finished trial in the study, whoever ran it. A failed trial is a failed measurement. A pruned
+    one counts as the value that its last report points to, or without a report as unacceptable.
 
     Parameters
     ----------
