@@ -85,7 +85,7 @@ def tune(options: argparse.Namespace) -> None:
     say(f"Finished {tuner.rounds} rounds, of which {tuner.failed} failed.")
     if tuner.failed > tuner.rounds / 4:
         say(
-            "Failures teach the tuner nothing, so check the recommendation. If some values always "
+            "That is many, so check the recommendation. If some values always "
             f"fail, narrow the spec, or print {'-inf' if tuner.maximize else 'inf'} for them."
         )
     print(json.dumps(tuner.recommend()))
