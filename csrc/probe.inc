@@ -44,6 +44,7 @@ KERNEL double step_from(double *restrict w, double b, const float *u, const doub
 KERNEL void advance_in_box(double *restrict w, double a, const double *x, const double *lo,
                            const double *hi, ptrdiff_t n) {
     ptrdiff_t i = 0;
+    STRIPS(i, n, l, w[i] = clamp(w[i] + a * x[i], lo[i], hi[i]))
     for (; i + 4 <= n; i += 4) {
         quad moved = plus(load(w + i), times(spread(a), load(x + i)));
         store(w + i, lesser(greater(moved, load(lo + i)), load(hi + i)));
@@ -84,6 +85,10 @@ KERNEL void step_and_probe(double *restrict out, float *copy, const bco_descent 
     const bco_descent d = *descent;
     const quad step = times(spread(d.rate), load_spread(d.loss));
     ptrdiff_t i = 0;
+    STRIPS(i, d.n, l, {
+        d.w[i] = clamp(d.w[i] + lane(step, 0) * d.last[i], d.lo, d.hi);
+        out[i] = d.offset[i] + d.scale[i] * (d.w[i] + b * (copy[i] = u[i]));
+    })
     for (; i + 4 <= d.n; i += 4) store(out + i, stepped_probe(copy, &d, step, b, u, i));
     if (d.n & 3) store_some(out + i, stepped_probe(copy, &d, step, b, u, i), d.n & 3);
 }

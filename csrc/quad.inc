@@ -144,24 +144,30 @@ KERNEL double least_lane(quad q) {
 
 KERNEL double greatest_lane(quad q) { return -least_lane(minus(spread(0), q)); }
 
+/* Runs a statement for each index from i on, in whole strips, and leaves i after the last. A strip
+ * has a fixed length, so the compiler gives it the widest registers and needs no set-up. */
+#define STRIP 16
+#define STRIPS(i, n, l, statement)                               \
+    for (ptrdiff_t start = i; start + STRIP <= n; start += STRIP, i += STRIP) \
+        LANES(l, STRIP) {                                        \
+            const ptrdiff_t i = start + l;                       \
+            statement;                                           \
+        }
+
 /* Returns the sum over i < n of a term, given for four indices from i and for i alone.
  * The order of additions is the same on every instruction set. */
-#define RETURN_SUM(i, n, four_terms, one_term)                    \
-    quad s0 = spread(0), s1 = s0, s2 = s0, s3 = s0;               \
-    double rest = 0;                                              \
-    ptrdiff_t i = 0;                                              \
-    if (n >= 16) {                                                \
-        while (i + 16 <= n) {                                     \
-            s0 = plus(s0, four_terms), i += 4;                    \
-            s1 = plus(s1, four_terms), i += 4;                    \
-            s2 = plus(s2, four_terms), i += 4;                    \
-            s3 = plus(s3, four_terms), i += 4;                    \
-        }                                                         \
-        s0 = plus(plus(s0, s1), plus(s2, s3));                    \
-    }                                                             \
-    for (; i + 4 <= n; i += 4) s0 = plus(s0, four_terms);         \
-    for (int left = n & 3; left > 0; left--, i++) rest += one_term; \
-    return fold(s0) + rest
+#define RETURN_SUM(i, n, four_terms, one_term)                                          \
+    quad total = spread(0);                                                             \
+    double rest = 0;                                                                    \
+    ptrdiff_t i = 0;                                                                    \
+    if (n >= STRIP) {                                                                   \
+        double s[STRIP] = {0};                                                          \
+        STRIPS(i, n, l, s[l] += one_term)                                               \
+        total = plus(plus(load(s), load(s + 4)), plus(load(s + 8), load(s + 12)));      \
+    }                                                                                   \
+    for (; i + 4 <= n; i += 4) total = plus(total, four_terms);                         \
+    for (int left = n & 3; left > 0; left--, i++) rest += one_term;                     \
+    return fold(total) + rest
 
 /* Defines a kernel that sets out[i] = term. The compiler vectorises that at full width for a long
  * vector. On a short one its set-up would cost more than the arithmetic, so the block that follows

@@ -1,10 +1,13 @@
 /* SFC64 bits, and single-precision normals from them by the Box-Muller transform.
  * Only correctly rounded operations are used (no libm), so the values are the same everywhere. */
 
-typedef uint64_t words __attribute__((vector_size(8 * PACK), aligned(8), may_alias));
+typedef uint64_t words __attribute__((vector_size(8 * BCO_WIDTH), aligned(8), may_alias));
+
+/* Two registers of streams go side by side, which is as many as fit, unless one holds them all. */
+enum { ABREAST = BCO_WIDTH < BCO_STREAMS ? 2 : 1 };
 
 KERNEL words rotated_by_24(words x) {
-#ifdef BCO_TARGET
+#if BCO_WIDTH == 4
     const uint64_t low = 0x0403020100070605, high = low + 0x0808080808080808;
     return (words)_mm256_shuffle_epi8((__m256i)x, (__m256i)(words){low, high, low, high});
 #else
@@ -12,23 +15,22 @@ KERNEL words rotated_by_24(words x) {
 #endif
 }
 
-/* out[step * BCO_STREAMS + l] is the next output of stream l. Two packs of streams go side by side,
- * which is as many as stay in registers. */
+/* out[step * BCO_STREAMS + l] is the next output of stream l. */
 KERNEL void bits(bco_rng *rng, uint64_t *restrict out, ptrdiff_t steps) {
-#define BOTH(p) for (int p = 0; p < 2; p++)
+#define EACH(p) for (int p = 0; p < ABREAST; p++)
 #define PART(array, p) ((words *)((array) + l))[p]
-    for (int l = 0; l < BCO_STREAMS; l += 2 * PACK) {
-        words a[2], b[2], c[2], counter[2];
-        BOTH(p) a[p] = PART(rng->a, p), b[p] = PART(rng->b, p);
-        BOTH(p) c[p] = PART(rng->c, p), counter[p] = PART(rng->counter, p);
-        for (ptrdiff_t step = 0; step < steps; step++) BOTH(p) {
+    for (int l = 0; l < BCO_STREAMS; l += ABREAST * BCO_WIDTH) {
+        words a[ABREAST], b[ABREAST], c[ABREAST], counter[ABREAST];
+        EACH(p) a[p] = PART(rng->a, p), b[p] = PART(rng->b, p);
+        EACH(p) c[p] = PART(rng->c, p), counter[p] = PART(rng->counter, p);
+        for (ptrdiff_t step = 0; step < steps; step++) EACH(p) {
             words word = a[p] + counter[p] + b[p];
             a[p] = b[p] ^ (b[p] >> 11), b[p] = c[p] + (c[p] << 3);
             c[p] = rotated_by_24(c[p]) + word, counter[p] += 1;
             PART(out + step * BCO_STREAMS, p) = word;
         }
-        BOTH(p) PART(rng->a, p) = a[p], PART(rng->b, p) = b[p];
-        BOTH(p) PART(rng->c, p) = c[p], PART(rng->counter, p) = counter[p];
+        EACH(p) PART(rng->a, p) = a[p], PART(rng->b, p) = b[p];
+        EACH(p) PART(rng->c, p) = c[p], PART(rng->counter, p) = counter[p];
     }
 }
 

@@ -1,4 +1,5 @@
-/* Compiles every kernel into the table BCO_TABLE, for the instruction set BCO_TARGET if given. */
+/* Compiles every kernel into the table BCO_TABLE, for the instruction set BCO_TARGET if given.
+ * Its registers hold BCO_WIDTH doubles. */
 #include <math.h>
 #include <string.h>
 
