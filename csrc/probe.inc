@@ -1,14 +1,23 @@
 /* Moves along a random direction u, fused so that a round passes over its data only twice.
- * Short vectors go in whole quads, so all but a probe's `out` need room for a multiple of four. */
+ * The last numbers go as a whole quad, so all but a probe's `out` need room for a multiple of four. */
 
 #define PROBE(i) plus(load(w + (i)), times(spread(b), load_floats(u + (i))))
 
+/* FILL from padded inputs, for an `out` that is not padded; and then for one that is. */
+#define FILL_EXACT(out, n, four_terms, one_term)           \
+    ptrdiff_t i = 0;                                       \
+    STRIPS(i, n, l, out[i] = one_term)                     \
+    for (; i + 4 <= n; i += 4) store(out + i, four_terms); \
+    if (n & 3) store_some(out + i, four_terms, n & 3)
+
+#define FILL_PADDED(out, n, four_terms, one_term) \
+    ptrdiff_t i = 0;                              \
+    STRIPS(i, n, l, out[i] = one_term)            \
+    for (; i < n; i += 4) store(out + i, four_terms)
+
 /* out = w + b u */
-ELEMENTWISE(probe, (double *restrict out, const double *w, double b, const float *u, ptrdiff_t n),
-            (out, w, b, u, n), w[i] + b * u[i]) {
-    ptrdiff_t i = 0;
-    for (; i + 4 <= n; i += 4) store(out + i, PROBE(i));
-    if (n & 3) store_some(out + i, PROBE(i), n & 3);
+KERNEL void probe(double *restrict out, const double *w, double b, const float *u, ptrdiff_t n) {
+    FILL_EXACT(out, n, PROBE(i), w[i] + b * u[i]);
 }
 
 KERNEL quad stretched_probe(float *restrict copy, const double *offset, const double *scale,
@@ -18,19 +27,11 @@ KERNEL quad stretched_probe(float *restrict copy, const double *offset, const do
 }
 
 /* probe, then stretch; and copy = u */
-ELEMENTWISE(probe_stretched,
-            (double *restrict out, float *restrict copy, const double *offset, const double *scale,
-             const double *w, double b, const float *u, ptrdiff_t n),
-            (out, copy, offset, scale, w, b, u, n),
-            offset[i] + scale[i] * (w[i] + b * (copy[i] = u[i]))) {
-    ptrdiff_t i = 0;
-    for (; i + 4 <= n; i += 4) store(out + i, stretched_probe(copy, offset, scale, w, b, u, i));
-    if (n & 3) store_some(out + i, stretched_probe(copy, offset, scale, w, b, u, i), n & 3);
-}
-
-KERNEL double clamp(double x, double lo, double hi) {
-    x = x > lo ? x : lo;
-    return x < hi ? x : hi;
+KERNEL void probe_stretched(double *restrict out, float *restrict copy, const double *offset,
+                            const double *scale, const double *w, double b, const float *u,
+                            ptrdiff_t n) {
+    FILL_EXACT(out, n, stretched_probe(copy, offset, scale, w, b, u, i),
+               offset[i] + scale[i] * (w[i] + b * (copy[i] = u[i])));
 }
 
 /* w += b u, and returns its squared distance from `center` */
@@ -43,40 +44,35 @@ KERNEL double step_from(double *restrict w, double b, const float *u, const doub
 /* w = clip(w + a x). x needs no padding. */
 KERNEL void advance_in_box(double *restrict w, double a, const double *x, const double *lo,
                            const double *hi, ptrdiff_t n) {
-    ptrdiff_t i = 0;
-    STRIPS(i, n, l, w[i] = clamp(w[i] + a * x[i], lo[i], hi[i]))
-    for (; i + 4 <= n; i += 4) {
-        quad moved = plus(load(w + i), times(spread(a), load(x + i)));
-        store(w + i, lesser(greater(moved, load(lo + i)), load(hi + i)));
-    }
-    for (int left = n & 3; left > 0; left--, i++) w[i] = clamp(w[i] + a * x[i], lo[i], hi[i]);
+    FILL(w, n, within(plus(load(w + i), times(spread(a), load(x + i))), load(lo + i), load(hi + i)),
+         clamp(w[i] + a * x[i], lo[i], hi[i]));
 }
 
-/* out = clip(out + b u) */
-ELEMENTWISE(step_in_box,
-            (double *restrict out, double b, const float *u, const double *lo, const double *hi,
-             ptrdiff_t n),
-            (out, b, u, lo, hi, n), clamp(out[i] + b * u[i], lo[i], hi[i])) {
-    const double *w = out;
-    for (ptrdiff_t i = 0; i < n; i += 4)
-        store(out + i, lesser(greater(PROBE(i), load(lo + i)), load(hi + i)));
+/* w = clip(w + b u) */
+KERNEL void step_in_box(double *restrict w, double b, const float *u, const double *lo,
+                        const double *hi, ptrdiff_t n) {
+    FILL_PADDED(w, n, within(PROBE(i), load(lo + i), load(hi + i)),
+                clamp(w[i] + b * u[i], lo[i], hi[i]));
 }
 
-ELEMENTWISE(step_in_cube,
-            (double *restrict out, double b, const float *u, double lo, double hi, ptrdiff_t n),
-            (out, b, u, lo, hi, n), clamp(out[i] + b * u[i], lo, hi)) {
-    const double *w = out;
-    for (ptrdiff_t i = 0; i < n; i += 4)
-        store(out + i, lesser(greater(PROBE(i), spread(lo)), spread(hi)));
+KERNEL void step_in_cube(double *restrict w, double b, const float *u, double lo, double hi,
+                         ptrdiff_t n) {
+    FILL_PADDED(w, n, within(PROBE(i), spread(lo), spread(hi)), clamp(w[i] + b * u[i], lo, hi));
 }
 
-KERNEL quad stepped_probe(float *copy, const bco_descent *d, quad step, double b, const float *u,
-                          ptrdiff_t i) {
+KERNEL quad stepped_probes(float *copy, const bco_descent *d, quad step, double b, const float *u,
+                           ptrdiff_t i) {
     quad w = plus(load(d->w + i), times(step, load_floats(d->last + i)));
-    w = stored(d->w + i, lesser(greater(w, spread(d->lo)), spread(d->hi)));
+    w = stored(d->w + i, within(w, spread(d->lo), spread(d->hi)));
     w = plus(w, times(spread(b), load_floats(u + i)));
     memcpy(copy + i, u + i, 4 * sizeof *u);
     return plus(load(d->offset + i), times(load(d->scale + i), w));
+}
+
+KERNEL double stepped_probe(float *copy, const bco_descent *d, double step, double b,
+                            const float *u, ptrdiff_t i) {
+    double w = d->w[i] = clamp(d->w[i] + step * d->last[i], d->lo, d->hi);
+    return d->offset[i] + d->scale[i] * (w + b * (copy[i] = u[i]));
 }
 
 /* step_in_cube by rate * loss[0] along `last`, then probe_stretched. `copy` may be `last`. */
@@ -84,11 +80,6 @@ KERNEL void step_and_probe(double *restrict out, float *copy, const bco_descent 
                            const float *u) {
     const bco_descent d = *descent;
     const quad step = times(spread(d.rate), load_spread(d.loss));
-    ptrdiff_t i = 0;
-    STRIPS(i, d.n, l, {
-        d.w[i] = clamp(d.w[i] + lane(step, 0) * d.last[i], d.lo, d.hi);
-        out[i] = d.offset[i] + d.scale[i] * (d.w[i] + b * (copy[i] = u[i]));
-    })
-    for (; i + 4 <= d.n; i += 4) store(out + i, stepped_probe(copy, &d, step, b, u, i));
-    if (d.n & 3) store_some(out + i, stepped_probe(copy, &d, step, b, u, i), d.n & 3);
+    FILL_EXACT(out, d.n, stepped_probes(copy, &d, step, b, u, i),
+               stepped_probe(copy, &d, lane(step, 0), b, u, i));
 }

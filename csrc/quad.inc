@@ -97,6 +97,13 @@ KERNEL quad greater(quad a, quad b) {
     return a;
 }
 
+KERNEL quad within(quad x, quad lo, quad hi) { return lesser(greater(x, lo), hi); }
+
+KERNEL double clamp(double x, double lo, double hi) {
+    x = x > lo ? x : lo;
+    return x < hi ? x : hi;
+}
+
 /* 1 where a is positive, and otherwise 0. */
 KERNEL quad is_positive(quad a) {
     typedef int64_t mask __attribute__((vector_size(8 * PACK)));
@@ -169,17 +176,9 @@ KERNEL double greatest_lane(quad q) { return -least_lane(minus(spread(0), q)); }
     for (int left = n & 3; left > 0; left--, i++) rest += one_term;                     \
     return fold(total) + rest
 
-/* Defines a kernel that sets out[i] = term. The compiler vectorises that at full width for a long
- * vector. On a short one its set-up would cost more than the arithmetic, so the block that follows
- * the macro serves instead. */
-#define ELEMENTWISE(name, parameters, arguments, term)                             \
-    KERNEL void short_##name parameters;                                           \
-    OUTLINED void long_##name parameters { LANES(i, n) out[i] = term; }            \
-    KERNEL void name parameters { n > 32 ? long_##name arguments : short_##name arguments; } \
-    KERNEL void short_##name parameters
-
-/* The usual block: quads, then single numbers. */
-#define FILL(four_terms, one_term)                                \
-    ptrdiff_t i = 0;                                              \
-    for (; i + 4 <= n; i += 4) store(out + i, four_terms);        \
+/* Sets out[i] to a term, given as for RETURN_SUM. */
+#define FILL(out, n, four_terms, one_term)                 \
+    ptrdiff_t i = 0;                                       \
+    STRIPS(i, n, l, out[i] = one_term)                     \
+    for (; i + 4 <= n; i += 4) store(out + i, four_terms); \
     for (int left = n & 3; left > 0; left--, i++) out[i] = one_term

@@ -70,18 +70,19 @@ KERNEL float random_sine(uint32_t word) {
 enum { CHUNK = 32 };
 
 /* Separate short passes keep each chain of dependent steps within the processor's window, and share
- * out the divisions and square roots. */
+ * out the divisions and square roots. The angles' bits are drawn while the radii's roots finish. */
 OUTLINED void chunk_of_normals(bco_rng *rng, float *restrict out, ptrdiff_t steps) {
     _Alignas(64) union {
         uint64_t words[CHUNK * BCO_STREAMS];
         uint32_t halves[2 * CHUNK * BCO_STREAMS];
     } random;
     _Alignas(64) float radii[CHUNK * BCO_STREAMS], sine[CHUNK * BCO_STREAMS];
-    ptrdiff_t pairs = steps * BCO_STREAMS;
-    bits(rng, random.words, steps);
+    ptrdiff_t pairs = steps * BCO_STREAMS, first = (steps + 1) / 2;
+    bits(rng, random.words, first);
     LANES(i, pairs) split_uniform(random.halves[i], &radii[i], &sine[i]);
-    LANES(i, pairs) radii[i] = exponential(radii[i], sine[i]);
-    LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]), radii[i] = sqrtf(radii[i]);
+    LANES(i, pairs) radii[i] = sqrtf(exponential(radii[i], sine[i]));
+    bits(rng, random.words + first * BCO_STREAMS, steps - first);
+    LANES(i, pairs) sine[i] = random_sine(random.halves[pairs + i]);
     /* (cos + sin, cos - sin) is sqrt(2) times a uniform point of the circle's first quadrant.
      * The bit that each word has left over picks a sign. */
     LANES(i, pairs) {

@@ -15,10 +15,9 @@ KERNEL double dot_absolute(const double *x, const double *y, ptrdiff_t n) {
     RETURN_SUM(i, n, times(absolute(load(x + i)), load(y + i)), fabs(x[i]) * y[i]);
 }
 
-/* out += a x */
-ELEMENTWISE(add_scaled, (double *restrict out, double a, const double *x, ptrdiff_t n),
-            (out, a, x, n), out[i] + a * x[i]) {
-    FILL(plus(load(out + i), times(spread(a), load(x + i))), out[i] + a * x[i]);
+/* y += a x */
+KERNEL void add_scaled(double *restrict y, double a, const double *x, ptrdiff_t n) {
+    FILL(y, n, plus(load(y + i), times(spread(a), load(x + i))), y[i] + a * x[i]);
 }
 
 /* y += a x, and returns its squared distance from `center` */
@@ -52,16 +51,15 @@ KERNEL void take_in(double *restrict copy, double *sums, const double *x, const 
 }
 
 /* out = a x + b y */
-ELEMENTWISE(combine,
-            (double *restrict out, double a, const double *x, double b, const double *y, ptrdiff_t n),
-            (out, a, x, b, y, n), a * x[i] + b * y[i]) {
-    FILL(plus(times(spread(a), load(x + i)), times(spread(b), load(y + i))), a * x[i] + b * y[i]);
+KERNEL void combine(double *restrict out, double a, const double *x, double b, const double *y,
+                    ptrdiff_t n) {
+    FILL(out, n, plus(times(spread(a), load(x + i)), times(spread(b), load(y + i))),
+         a * x[i] + b * y[i]);
 }
 
-ELEMENTWISE(clip,
-            (double *restrict out, const double *x, const double *lo, const double *hi, ptrdiff_t n),
-            (out, x, lo, hi, n), clamp(x[i], lo[i], hi[i])) {
-    FILL(lesser(greater(load(x + i), load(lo + i)), load(hi + i)), clamp(x[i], lo[i], hi[i]));
+KERNEL void clip(double *restrict out, const double *x, const double *lo, const double *hi,
+                 ptrdiff_t n) {
+    FILL(out, n, within(load(x + i), load(lo + i), load(hi + i)), clamp(x[i], lo[i], hi[i]));
 }
 
 /* out = offset + scale x, coordinate by coordinate */
