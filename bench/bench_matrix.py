@@ -133,15 +133,26 @@ class Case:
         if isinstance(ours, bco.BGD | bco.TwoPointBGD):
             if isinstance(ours, bco.BGD):
                 ours = self.problem.learner(bco.BGD, HORIZON, reshape=False)
-            loop = loops.numba_sphere_descent if is_compiled else loops.numpy_sphere_descent
+            loop = (
+                loops.numba_sphere_descent(shape.kind)
+                if is_compiled
+                else loops.numpy_sphere_descent
+            )
             steps = ours.alpha, ours.delta, ours.eta, ours.asks_per_round == 2
             return name, partial(loop, generator, shape, loss, *steps)
         if isinstance(ours, bco.OGD):
             return name, partial(
-                loops.numba_ogd if is_compiled else loops.numpy_ogd, shape, loss, ours.eta
+                loops.numba_ogd(shape.kind) if is_compiled else loops.numpy_ogd,
+                shape,
+                loss,
+                ours.eta,
             )
         if isinstance(ours, bco.Pseudo1dOGD):
-            loop = loops.numba_careful_descent if is_compiled else loops.numpy_careful_descent
+            loop = (
+                loops.numba_careful_descent(shape.kind)
+                if is_compiled
+                else loops.numpy_careful_descent
+            )
             rows = self.contexts, self.targets if is_compiled else loss
             return name, partial(loop, generator, shape, *rows, ours.delta, ours.eta)
         if isinstance(ours, bco.BarrierBGD):
@@ -160,7 +171,7 @@ class Case:
         steps = self.learner.delta, self.learner.eta * self.dim / self.learner.delta
         if kind in (loops.BALL, loops.BOX):
             if is_compiled:
-                return partial(loops.numba_round_barrier, self.generator, kind, self.goal, *steps)
+                return partial(loops.numba_round_barrier(kind), self.generator, self.goal, *steps)
             return partial(loops.numpy_cube_barrier, self.generator, self.dim, self.loss, *steps)
         if kind == loops.SIMPLEX:  # with its last coordinate eliminated
             columns = np.c_[-np.eye(self.dim - 1), np.ones(self.dim - 1)]

@@ -3,6 +3,7 @@
 They are given our learner's step sizes, and work in the set's own coordinates about its centre.
 """
 
+import functools
 from typing import NamedTuple
 
 import numba
@@ -10,7 +11,8 @@ import numpy as np
 
 BALL, BOX, SIMPLEX, POLYTOPE = range(4)
 compiled = numba.njit(fastmath=True, error_model="numpy")
-inlined = numba.njit(fastmath=True, error_model="numpy", inline="always")
+# Without `_nrt=False` a helper counts references to its arguments, which can outlast a round.
+inlined = numba.njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
 #: The DAQP projector that the polytope's loops call when a point breaks a row.
 solver = [None]
 
@@ -24,7 +26,12 @@ class Shape(NamedTuple):
     limits: np.ndarray
 
 
-@compiled
+def for_each_kind(loop):
+    """Compiles `loop(kind)`'s loop once for each kind of set, as its user would have only one."""
+    return functools.cache(lambda kind: compiled(loop(kind)))
+
+
+@inlined
 def count_broken(y, columns, limits, values):
     values[:] = 0
     for i in range(len(y)):
@@ -82,48 +89,62 @@ def dot(x, y):
 @inlined
 def direction(generator, kind, u):
     """Fills u with normals within the set's hull, and returns the inverse of its length."""
-    for i in range(len(u)):
-        u[i] = generator.standard_normal()
-    if kind == SIMPLEX:
-        mean = u.sum() / len(u)
+    total, squared = 0.0, 0.0
+    if len(u) < 16:
         for i in range(len(u)):
-            u[i] -= mean
-    return 1 / np.sqrt(dot(u, u))
+            u[i] = generator.standard_normal()
+            total, squared = total + u[i], squared + u[i] * u[i]
+    else:  # a pass of their own vectorises the sums
+        for i in range(len(u)):
+            u[i] = generator.standard_normal()
+        for i in range(len(u)):
+            total, squared = total + u[i], squared + u[i] * u[i]
+    if kind == SIMPLEX:
+        for i in range(len(u)):
+            u[i] -= total / len(u)
+        squared -= total * total / len(u)
+    return 1 / np.sqrt(squared)
 
 
-@compiled
-def numba_sphere_descent(generator, shape, target, alpha, delta, eta, is_two_point, rounds):
-    kind, center, columns, limits = shape
-    z, u, work, keep = center.copy(), np.empty(len(center)), np.empty(len(limits)), 1 - alpha
-    goal, total = target - alpha * center, 0.0
-    for _ in range(rounds):
-        inverse = direction(generator, kind, u)
-        loss = 0.0
-        for i in range(len(z)):
-            loss += (keep * z[i] + delta * inverse * u[i] - goal[i]) ** 2
-        total += loss
-        if is_two_point:
-            other = 0.0
+@for_each_kind
+def numba_sphere_descent(kind):
+    def loop(generator, shape, target, alpha, delta, eta, is_two_point, rounds):
+        _, center, columns, limits = shape
+        z, u, work, keep = center.copy(), np.empty(len(center)), np.empty(len(limits)), 1 - alpha
+        goal, total = target - alpha * center, 0.0
+        for _ in range(rounds):
+            inverse = direction(generator, kind, u)
+            loss = 0.0
             for i in range(len(z)):
-                other += (keep * z[i] - delta * inverse * u[i] - goal[i]) ** 2
-            loss = len(z) * (loss - other) / (2 * delta)
-        step = eta * loss * inverse / keep
-        for i in range(len(z)):
-            z[i] -= step * u[i]
-        project(kind, z, columns, limits, work)
-    return total
+                loss += (keep * z[i] + delta * inverse * u[i] - goal[i]) ** 2
+            total += loss
+            if is_two_point:
+                other = 0.0
+                for i in range(len(z)):
+                    other += (keep * z[i] - delta * inverse * u[i] - goal[i]) ** 2
+                loss = len(z) * (loss - other) / (2 * delta)
+            step = eta * loss * inverse / keep
+            for i in range(len(z)):
+                z[i] -= step * u[i]
+            project(kind, z, columns, limits, work)
+        return total
+
+    return loop
 
 
-@compiled
-def numba_ogd(shape, target, eta, rounds):
-    kind, center, columns, limits = shape
-    z, work, total = center.copy(), np.empty(len(limits)), 0.0
-    for _ in range(rounds):
-        for i in range(len(z)):
-            total += (z[i] - target[i]) ** 2
-            z[i] -= 2 * eta * (z[i] - target[i])
-        project(kind, z, columns, limits, work)
-    return total
+@for_each_kind
+def numba_ogd(kind):
+    def loop(shape, target, eta, rounds):
+        _, center, columns, limits = shape
+        z, work, total = center.copy(), np.empty(len(limits)), 0.0
+        for _ in range(rounds):
+            for i in range(len(z)):
+                total += (z[i] - target[i]) ** 2
+                z[i] -= 2 * eta * (z[i] - target[i])
+            project(kind, z, columns, limits, work)
+        return total
+
+    return loop
 
 
 @inlined
@@ -142,48 +163,58 @@ def score_range(kind, x):
     return -high, high
 
 
-@compiled
-def numba_careful_descent(generator, shape, contexts, targets, delta, eta, rounds):
+@for_each_kind
+def numba_careful_descent(kind):
     """On a polytope it does not keep the played number in range, which ours does."""
-    kind, center, columns, limits = shape
-    w, work, total = center.copy(), np.empty(len(limits)), 0.0
-    for t in range(rounds):
-        row, sign = t % len(targets), 1.0 if generator.random() < 0.5 else -1.0
-        low, high = score_range(kind, contexts[row])
-        score = min(max(dot(w, contexts[row]), low + delta), high - delta)
-        loss = abs(score + sign * delta - targets[row])
-        total += loss
-        for i in range(len(w)):
-            w[i] -= eta * loss * sign / delta * contexts[row, i]
-        project(kind, w, columns, limits, work)
-    return total
+
+    def loop(generator, shape, contexts, targets, delta, eta, rounds):
+        _, center, columns, limits = shape
+        w, work, total = center.copy(), np.empty(len(limits)), 0.0
+        for t in range(rounds):
+            row, sign = t % len(targets), 1.0 if generator.random() < 0.5 else -1.0
+            low, high = score_range(kind, contexts[row])
+            score = min(max(dot(w, contexts[row]), low + delta), high - delta)
+            loss = abs(score + sign * delta - targets[row])
+            total += loss
+            for i in range(len(w)):
+                w[i] -= eta * loss * sign / delta * contexts[row, i]
+            project(kind, w, columns, limits, work)
+        return total
+
+    return loop
 
 
-@compiled
-def numba_round_barrier(generator, kind, target, delta, gain, rounds):
+@for_each_kind
+def numba_round_barrier(kind):
     """The closed forms on a ball or a cube."""
-    dim, total = len(target), 0.0
-    slope, u = np.zeros(dim), np.empty(dim)
-    for _ in range(rounds):
-        inverse, loss = direction(generator, kind, u), 0.0
-        if kind == BOX:
+
+    def loop(generator, target, delta, gain, rounds):
+        dim, total = len(target), 0.0
+        slope, u = np.zeros(dim), np.empty(dim)
+        for _ in range(rounds):
+            inverse, loss = direction(generator, kind, u), 0.0
+            if kind == BOX:
+                for i in range(dim):
+                    q = np.sqrt(1 + slope[i] ** 2)
+                    stiffness = np.sqrt(q * (1 + q))
+                    loss += (
+                        slope[i] / (1 + q) + delta * inverse * u[i] / stiffness - target[i]
+                    ) ** 2
+                    u[i] *= inverse * stiffness
+            else:
+                q = np.sqrt(1 + dot(slope, slope))
+                root, across = np.sqrt(q), np.sqrt(1 + q)
+                along = inverse * dot(slope, u) / ((1 + root) * (1 + q))
+                for i in range(dim):
+                    probe = (inverse * u[i] - along * slope[i] / root) / across
+                    loss += (slope[i] / (1 + q) + delta * probe - target[i]) ** 2
+                    u[i] = across * (inverse * u[i] + along * slope[i])
+            total += loss
             for i in range(dim):
-                q = np.sqrt(1 + slope[i] ** 2)
-                stiffness = np.sqrt(q * (1 + q))
-                loss += (slope[i] / (1 + q) + delta * inverse * u[i] / stiffness - target[i]) ** 2
-                u[i] *= inverse * stiffness
-        else:
-            q = np.sqrt(1 + dot(slope, slope))
-            root, across = np.sqrt(q), np.sqrt(1 + q)
-            along = inverse * dot(slope, u) / ((1 + root) * (1 + q))
-            for i in range(dim):
-                probe = (inverse * u[i] - along * slope[i] / root) / across
-                loss += (slope[i] / (1 + q) + delta * probe - target[i]) ** 2
-                u[i] = across * (inverse * u[i] + along * slope[i])
-        total += loss
-        for i in range(dim):
-            slope[i] -= gain * loss * u[i]
-    return total
+                slope[i] -= gain * loss * u[i]
+        return total
+
+    return loop
 
 
 def numpy_newton_barrier(generator, columns, limits, center, target, delta, gain, rounds):

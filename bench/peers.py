@@ -4,6 +4,7 @@ import daqp
 import numba
 import numpy as np
 import vowpalwabbit
+from loops import BOX, direction
 
 
 @numba.njit(fastmath=True, error_model="numpy")
@@ -15,11 +16,7 @@ def numba_bgd(generator, lb, ub, target, alpha, delta, eta, rounds):
     u = np.empty(dim)
     total = 0.0
     for _ in range(rounds):
-        squared_norm = 0.0
-        for i in range(dim):
-            u[i] = generator.standard_normal()
-            squared_norm += u[i] * u[i]
-        inverse_norm = 1 / np.sqrt(squared_norm)
+        inverse_norm = direction(generator, BOX, u)
         loss = 0.0
         for i in range(dim):
             loss += (y[i] + delta * inverse_norm * u[i] - target[i]) ** 2
