@@ -36,6 +36,7 @@ typedef struct {
     double (*dot)(const double *x, const double *y, ptrdiff_t n);
     double (*squared_distance)(const double *x, const double *y, ptrdiff_t n);
     double (*dot_absolute)(const double *x, const double *y, ptrdiff_t n);
+    void (*affine)(double *out, double a, double b, const double *x, ptrdiff_t n);
     void (*add_scaled)(double *y, double a, const double *x, ptrdiff_t n);
     double (*advance)(double *y, double a, const double *x, const double *center, ptrdiff_t n);
     void (*take_in)(double *copy, double *sums, const double *x, const double *y, ptrdiff_t n);
@@ -44,6 +45,7 @@ typedef struct {
     void (*stretch)(double *out, const double *offset, const double *scale, const double *x,
                     ptrdiff_t n);
     void (*extremes)(double *range, const double *x, const double *y, ptrdiff_t n);
+    void (*above)(double *out, const double *x, double top, double shift, ptrdiff_t n);
     void (*sum_above)(double *out, const double *x, double top, double shift, ptrdiff_t n);
 
     /* probe.inc */

@@ -15,6 +15,11 @@ KERNEL double dot_absolute(const double *x, const double *y, ptrdiff_t n) {
     RETURN_SUM(i, n, times(absolute(load(x + i)), load(y + i)), fabs(x[i]) * y[i]);
 }
 
+/* out = a + b x */
+KERNEL void affine(double *restrict out, double a, double b, const double *x, ptrdiff_t n) {
+    FILL(out, n, plus(spread(a), times(spread(b), load(x + i))), a + b * x[i]);
+}
+
 /* y += a x */
 KERNEL void add_scaled(double *restrict y, double a, const double *x, ptrdiff_t n) {
     FILL(y, n, plus(load(y + i), times(spread(a), load(x + i))), y[i] + a * x[i]);
@@ -65,7 +70,8 @@ KERNEL void clip(double *restrict out, const double *x, const double *lo, const 
 /* out = offset + scale x, coordinate by coordinate */
 KERNEL void stretch(double *restrict out, const double *offset, const double *scale,
                     const double *x, ptrdiff_t n) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = offset[i] + scale[i] * x[i];
+    FILL(out, n, plus(load(offset + i), times(load(scale + i), load(x + i))),
+         offset[i] + scale[i] * x[i]);
 }
 
 /* The least and the greatest of x; or of x / y, unless y is NULL. n is at least 1. */
@@ -83,18 +89,27 @@ KERNEL void extremes(double *range, const double *x, const double *y, ptrdiff_t 
     range[0] = least_lane(least), range[1] = greatest_lane(greatest);
 }
 
-/* The sum and the number of the positive terms of x - top - shift. */
+KERNEL quad excess(quad x, double top, double shift) {
+    return greater(minus(minus(x, spread(top)), spread(shift)), spread(0));
+}
+
+/* out = max(x - top - shift, 0) */
+KERNEL void above(double *restrict out, const double *x, double top, double shift, ptrdiff_t n) {
+    FILL(out, n, excess(load(x + i), top, shift), clamp(x[i] - top - shift, 0, INFINITY));
+}
+
+/* The sum and the number of the positive terms of `above`. */
 KERNEL void sum_above(double *out, const double *x, double top, double shift, ptrdiff_t n) {
     quad sums = spread(0), counts = sums;
     double total = 0, count = 0;
     ptrdiff_t i = 0;
     for (; i + 4 <= n; i += 4) {
-        quad excess = minus(minus(load(x + i), spread(top)), spread(shift));
-        sums = plus(sums, greater(excess, spread(0))), counts = plus(counts, is_positive(excess));
+        quad terms = excess(load(x + i), top, shift);
+        sums = plus(sums, terms), counts = plus(counts, is_positive(terms));
     }
     for (int left = n & 3; left > 0; left--, i++) {
-        quad excess = spread(x[i] - top - shift);
-        total += lane(greater(excess, spread(0)), 0), count += lane(is_positive(excess), 0);
+        quad term = excess(spread(x[i]), top, shift);
+        total += lane(term, 0), count += lane(is_positive(term), 0);
     }
     out[0] = fold(sums) + total, out[1] = fold(counts) + count;
 }

@@ -26,6 +26,9 @@ cdef extern from "kernels.h" nogil:
         double (*dot)(const double *x, const double *y, Py_ssize_t n) noexcept nogil
         double (*squared_distance)(const double *x, const double *y, Py_ssize_t n) noexcept nogil
         double (*dot_absolute)(const double *x, const double *y, Py_ssize_t n) noexcept nogil
+        void (*affine)(
+            double *out, double a, double b, const double *x, Py_ssize_t n
+        ) noexcept nogil
         void (*add_scaled)(double *y, double a, const double *x, Py_ssize_t n) noexcept nogil
         double (*advance)(
             double *y, double a, const double *x, const double *center, Py_ssize_t n
@@ -44,6 +47,9 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
         void (*extremes)(
             double *range, const double *x, const double *y, Py_ssize_t n
+        ) noexcept nogil
+        void (*above)(
+            double *out, const double *x, double top, double shift, Py_ssize_t n
         ) noexcept nogil
         void (*sum_above)(
             double *out, const double *x, double top, double shift, Py_ssize_t n

@@ -76,7 +76,8 @@ cdef class OGD(PointLearner):
         self.close_ask(feedback, ticket)
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
-        memcpy(action, self.iterate, self.dim * sizeof(double))
+        # A copy. memcpy's loads would straddle the last step's stores, and wait for them to land.
+        vec.affine(action, 0, 1, self.iterate, self.dim)
         return 0
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:

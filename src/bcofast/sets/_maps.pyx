@@ -115,11 +115,9 @@ cdef class SumZeroMap(AffineMap):
         return cls(set_point(tree["center"], "center"), saved_size(tree, "scale"))
 
     cdef void apply(self, const double *z, double *x) noexcept nogil:
-        cdef Py_ssize_t i, last = self.local_dim
-        cdef double scale = self.scale, total = scale * vec.sum(z, last)
-        cdef double base = self.center[0] - self.share * total
-        for i in range(last):
-            x[i] = base + scale * z[i]
+        cdef Py_ssize_t last = self.local_dim
+        cdef double total = self.scale * vec.sum(z, last)
+        vec.affine(x, self.center[0] - self.share * total, self.scale, z, last)
         x[last] = self.center[0] - self.lean * total
 
     cdef void invert(self, const double *x, double *z, double *work) noexcept nogil:

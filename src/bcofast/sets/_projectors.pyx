@@ -155,7 +155,6 @@ cdef class SimplexProjector(Projector):
 
     cdef int project(self, const double *y, double *x) except -1 nogil:
         cdef double[2] ends, above
-        cdef Py_ssize_t i
         # Measuring from the largest coordinate keeps the digits that matter in a far query.
         vec.extremes(ends, y, NULL, self.dim)
         cdef double top = ends[1], shift = -self.total, before = self.dim + 1
@@ -166,8 +165,7 @@ cdef class SimplexProjector(Projector):
             shift, before = shift + (above[0] - self.total) / above[1], above[1]
             if ends[0] - top >= shift:  # no coordinate is at zero
                 break
-        for i in range(self.dim):
-            x[i] = max(y[i] - top - shift, 0.0)
+        vec.above(x, y, top, shift, self.dim)
         return 0
 
 
