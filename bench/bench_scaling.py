@@ -55,6 +55,19 @@ def test_rounds(note, kind):
     growth(note, f"{kind.__name__}, rounds", lambda n: runner(kind, 5, n), 30_000, 10)
 
 
+def test_a_million_rounds(note):
+    tuner = bco.Tuner({"share": bco.Real(0, 1), "workers": bco.Integer(1, 64)}, rng=0)
+    noises, times = np.random.default_rng(0).normal(0, 0.05, 100_000).tolist(), []
+    for _ in range(10):
+        start = time.perf_counter()
+        for noise in noises:
+            trial = tuner.ask()
+            loss = (trial.params["share"] - 0.3) ** 2 + (trial.params["workers"] / 20 - 1) ** 2
+            tuner.tell(trial, loss + noise)
+        times.append(time.perf_counter() - start)
+    note(f"Tuner, the last 1e5 of 1e6 rounds over the first: time x{times[-1] / times[0]:.2f}")
+
+
 def test_rows(note):
     def job(count):
         rows = shapes.random_rows(20, count)

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import bcofast as bco
+from bcofast.tuning.parameters import from_description
 
 SETTINGS = ("parameters", "constraints", "maximize")
-# For each type: its class, the keys that it needs, and those that it may have.
-TYPES: dict[str, tuple[type, list[str], list[str]]] = {
-    "real": (bco.Real, ["low", "high"], ["log", "step", "start"]),
-    "integer": (bco.Integer, ["low", "high"], ["log", "step", "start"]),
-    "choice": (bco.Choice, ["values"], ["start"]),
+# For each type: the keys that it needs, and those that it may have.
+TYPES = {
+    "real": (["low", "high"], ["log", "step", "start"]),
+    "integer": (["low", "high"], ["log", "step", "start"]),
+    "choice": (["values"], ["start"]),
 }
 
 
@@ -65,18 +66,17 @@ def _parameter(name: str, entry: Any) -> Any:
                 '{ type = "real", low = ..., high = ... }'
             )
         return entry
-    arguments = dict(entry)
-    kind = arguments.pop("type", None)
+    kind = entry.get("type")
     if kind is None and any(isinstance(value, dict) for value in entry.values()):
         raise ValueError("it has no type; a name with a dot in it needs quotes")
     if not isinstance(kind, str) or kind not in TYPES:
         found = "it has no type" if kind is None else f"unknown type {kind!r}"
         raise ValueError(f"{found}; the types are {', '.join(TYPES)}")
-    make, needed, optional = TYPES[kind]
+    needed, optional = TYPES[kind]
     _check_keys(entry, ["type", *needed, *optional])
     if missing := [key for key in needed if key not in entry]:
         raise ValueError(f"it needs {' and '.join(missing)}")
-    return make(**arguments)
+    return from_description(**entry)
 
 
 def _check_keys(keys: Iterable[str], known: Collection[str]) -> None:

@@ -124,7 +124,7 @@ cdef class GridOptimizer(Optimizer):
             self.sentry.home_loss = -INFINITY  # it may be an outage: have the start audited
         else:
             self.failures += 1
-            if self.failures % FAILURES_PER_CHECK == 0 and self.age and self.sentry.wanted == PROBE:
+            if self.failures % FAILURES_PER_CHECK == 0 and self.sentry.wanted == PROBE:
                 self.sentry.wanted = CHECK_ANCHOR
 
     cdef bint doubts_center(self) noexcept nogil:
