@@ -74,8 +74,8 @@ typedef struct {
     /* weights.inc */
     void (*reweight)(double *logs, double *masses, double rate, const double *x, double cap,
                      ptrdiff_t n);
-    void (*kernel_values)(double *out, const double *scores, double mean, double offset,
-                          double width, double near, ptrdiff_t n);
+    double (*kernel_values)(double *out, const double *scores, const double *masses, double mean,
+                            double offset, double width, double near, ptrdiff_t n);
 
     /* random.inc */
     void (*bits)(bco_rng *rng, uint64_t *out, ptrdiff_t steps);

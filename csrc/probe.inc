@@ -1,15 +1,16 @@
 /* Moves along a random direction u, fused so that a round passes over its data only twice.
- * The last numbers go as a whole quad, so all but a probe's `out` need room for a multiple of four. */
+ * The last numbers go as a whole quad, so all but a probe's `out` are padded to a multiple of 4. */
 
 #define PROBE(i) plus(load(w + (i)), times(spread(b), load_floats(u + (i))))
 
-/* FILL from padded inputs, for an `out` that is not padded; and then for one that is. */
+/* FILL from padded inputs, into an `out` that is not padded. */
 #define FILL_EXACT(out, n, four_terms, one_term)           \
     ptrdiff_t i = 0;                                       \
     STRIPS(i, n, l, out[i] = one_term)                     \
     for (; i + 4 <= n; i += 4) store(out + i, four_terms); \
     if (n & 3) store_some(out + i, four_terms, n & 3)
 
+/* The same into one that is. */
 #define FILL_PADDED(out, n, four_terms, one_term) \
     ptrdiff_t i = 0;                              \
     STRIPS(i, n, l, out[i] = one_term)            \

@@ -154,26 +154,30 @@ KERNEL double greatest_lane(quad q) { return -least_lane(minus(spread(0), q)); }
 /* Runs a statement for each index from i on, in whole strips, and leaves i after the last. A strip
  * has a fixed length, so the compiler gives it the widest registers and needs no set-up. */
 #define STRIP 16
-#define STRIPS(i, n, l, statement)                               \
+#define STRIPS(i, n, l, statement)                                            \
     for (ptrdiff_t start = i; start + STRIP <= n; start += STRIP, i += STRIP) \
-        LANES(l, STRIP) {                                        \
-            const ptrdiff_t i = start + l;                       \
-            statement;                                           \
+        LANES(l, STRIP) {                                                     \
+            const ptrdiff_t i = start + l;                                    \
+            statement;                                                        \
         }
+
+KERNEL quad fold_strip(const double *s) {
+    return plus(plus(load(s), load(s + 4)), plus(load(s + 8), load(s + 12)));
+}
 
 /* Returns the sum over i < n of a term, given for four indices from i and for i alone.
  * The order of additions is the same on every instruction set. */
-#define RETURN_SUM(i, n, four_terms, one_term)                                          \
-    quad total = spread(0);                                                             \
-    double rest = 0;                                                                    \
-    ptrdiff_t i = 0;                                                                    \
-    if (n >= STRIP) {                                                                   \
-        double s[STRIP] = {0};                                                          \
-        STRIPS(i, n, l, s[l] += one_term)                                               \
-        total = plus(plus(load(s), load(s + 4)), plus(load(s + 8), load(s + 12)));      \
-    }                                                                                   \
-    for (; i + 4 <= n; i += 4) total = plus(total, four_terms);                         \
-    for (int left = n & 3; left > 0; left--, i++) rest += one_term;                     \
+#define RETURN_SUM(i, n, four_terms, one_term)                      \
+    quad total = spread(0);                                         \
+    double rest = 0;                                                \
+    ptrdiff_t i = 0;                                                \
+    if (n >= STRIP) {                                               \
+        double s[STRIP] = {0};                                      \
+        STRIPS(i, n, l, s[l] += one_term)                           \
+        total = fold_strip(s);                                      \
+    }                                                               \
+    for (; i + 4 <= n; i += 4) total = plus(total, four_terms);     \
+    for (int left = n & 3; left > 0; left--, i++) rest += one_term; \
     return fold(total) + rest
 
 /* Sets out[i] to a term, given as for RETURN_SUM. */

@@ -78,6 +78,16 @@ KERNEL void stretch(double *restrict out, const double *offset, const double *sc
 KERNEL void extremes(double *range, const double *x, const double *y, ptrdiff_t n) {
     quad least = spread(INFINITY), greatest = spread(-INFINITY);
     ptrdiff_t i = 0;
+    if (!y && n >= 4 * STRIP) {
+        double low[STRIP], high[STRIP];
+        LANES(l, STRIP) low[l] = INFINITY, high[l] = -INFINITY;
+        STRIPS(i, n, l, {
+            low[l] = x[i] < low[l] ? x[i] : low[l];
+            high[l] = x[i] > high[l] ? x[i] : high[l];
+        })
+        for (int l = 0; l < STRIP; l += 4)
+            least = lesser(load(low + l), least), greatest = greater(load(high + l), greatest);
+    }
     for (; i + 4 <= n; i += 4) {
         quad value = y ? over(load(x + i), load(y + i)) : load(x + i);
         least = lesser(value, least), greatest = greater(value, greatest);

@@ -28,12 +28,16 @@ KERNEL void reweight(double *restrict logs, double *restrict masses, double rate
 }
 
 /* The one-dimensional kernel K(mean + offset, scores[i]): 1 / |score - mean| if the played point
- * lies between the two, and otherwise 0. For a score within `width` of the mean it is `near`. */
-KERNEL void kernel_values(double *restrict out, const double *scores, double mean, double offset,
-                          double width, double near, ptrdiff_t n) {
-    double side = offset < 0 ? -1 : 1, least = fabs(offset);
-    LANES(i, n) {
-        double gap = side * (scores[i] - mean), far = gap >= least ? 1 / gap : 0;
-        out[i] = fabs(gap) < width ? near : far;
-    }
+ * lies between the two, and otherwise 0. For a score within `width` of the mean it is `near`.
+ * Returns masses . out, which costs nothing beside the divisions. n is a multiple of STRIP. */
+KERNEL double kernel_values(double *restrict out, const double *scores, const double *masses,
+                            double mean, double offset, double width, double near, ptrdiff_t n) {
+    double side = offset < 0 ? -1 : 1, least = fabs(offset), s[STRIP] = {0};
+    ptrdiff_t i = 0;
+    STRIPS(i, n, l, {
+        double gap = side * (scores[i] - mean);
+        double far = gap >= least ? 1 / gap : 0;
+        s[l] += masses[i] * (out[i] = fabs(gap) < width ? near : far);
+    })
+    return fold(fold_strip(s));
 }

@@ -22,7 +22,7 @@ int main(void) {
         vec->normals(&rng, u, N * N / BCO_NORMALS_PER_STEP);
         for (int i = 0; i < N * N; i++) matrix[i] = u[i] / 3.0 + 4 * (i % (N + 1) == 0);
         for (int n = 1; n <= N; n++) {
-            double x[N] = {0}, y[N] = {0}, z[N], sums[8];
+            double x[N] = {0}, y[N] = {0}, z[N], sums[11];
             float copy[N];
             vec->inverse_norms(x, u, n, n);
             vec->probe_stretched(y, copy, matrix, matrix + N, x, 0.3, u, n);
@@ -40,7 +40,10 @@ int main(void) {
             sums[0] = vec->sum(z, n), sums[1] = vec->dot(y, z, n);
             sums[2] = vec->squared_distance(y, z, n);
             vec->extremes(sums + 3, y, x, n);
-            vec->kernel_values(x, z, 0.1, 0.05, 0.01, 3, n);
+            vec->extremes(sums + 8, z, NULL, n);
+            vec->affine(x, 0.1, 0.3, z, n);
+            vec->above(z, x, 0.3, -0.4, n);
+            sums[10] = vec->kernel_values(x, z, y, 0.1, 0.05, 0.01, 3, n / 16 * 16);
             vec->reweight(y, z, -vec->dot_absolute(z, x, n), x, 1, n);
             hash = absorb(absorb(hash, z, n * sizeof *z), sums, sizeof sums);
         }

@@ -98,9 +98,9 @@ cdef extern from "kernels.h" nogil:
         void (*reweight)(
             double *logs, double *masses, double rate, const double *x, double cap, Py_ssize_t n
         ) noexcept nogil
-        void (*kernel_values)(
-            double *out, const double *scores, double mean, double offset, double width,
-            double near, Py_ssize_t n
+        double (*kernel_values)(
+            double *out, const double *scores, const double *masses, double mean, double offset,
+            double width, double near, Py_ssize_t n
         ) noexcept nogil
 
         void (*bits)(bco_rng *rng, uint64_t *out, Py_ssize_t steps) noexcept nogil

@@ -33,5 +33,5 @@ cdef class Line(Stateful):
     cdef double mean(self) noexcept nogil
     cdef Py_ssize_t pick(self, double uniform) noexcept nogil
     cdef void draw(self, const double *uniforms, double epsilon, Play *play) noexcept nogil
-    cdef void find_kernel(self, const Play *play) noexcept nogil
+    cdef double find_kernel(self, const Play *play) noexcept nogil
     cdef void reweight(self, const Play *play, double scaled_loss, double cap) noexcept nogil

@@ -60,12 +60,12 @@ cdef class Line(Stateful):
         cdef double gap = self.scores[self.pick(uniforms[0])] - play.mean
         play.offset = uniforms[1] * (window if fabs(gap) < play.width else gap)
         play.near = 1 / play.width if 0 < play.offset / window <= 1 else 0
-        self.find_kernel(play)
-        play.density = vec.dot(self.masses, self.kernel, self.count) / self.total
+        play.density = self.find_kernel(play) / self.total
 
-    cdef void find_kernel(self, const Play *play) noexcept nogil:
-        vec.kernel_values(self.kernel, self.scores, play.mean, play.offset, play.width, play.near,
-                          self.count)
+    cdef double find_kernel(self, const Play *play) noexcept nogil:
+        """Fill `kernel`, and return its sum under the masses."""
+        return vec.kernel_values(self.kernel, self.scores, self.masses, play.mean, play.offset,
+                                 play.width, play.near, self.count)
 
     cdef void reweight(self, const Play *play, double scaled_loss, double cap) noexcept nogil:
         """Take η·loss·K(y, ·)/Kq(y) from the logs. None may rise by more than `cap`."""
