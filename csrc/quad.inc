@@ -151,10 +151,18 @@ KERNEL double least_lane(quad q) {
 
 KERNEL double greatest_lane(quad q) { return -least_lane(minus(spread(0), q)); }
 
+/* Clang would unroll a strip first, and then vectorise across the strips with gathers. */
+#ifdef __clang__
+#define ONE_BY_ONE _Pragma("clang loop vectorize(disable)")
+#else
+#define ONE_BY_ONE
+#endif
+
 /* Runs a statement for each index from i on, in whole strips, and leaves i after the last. A strip
  * has a fixed length, so the compiler gives it the widest registers and needs no set-up. */
 #define STRIP 16
 #define STRIPS(i, n, l, statement)                                            \
+    ONE_BY_ONE                                                                \
     for (ptrdiff_t start = i; start + STRIP <= n; start += STRIP, i += STRIP) \
         LANES(l, STRIP) {                                                     \
             const ptrdiff_t i = start + l;                                    \
