@@ -55,6 +55,18 @@ def test_a_path_lies_within_the_sets_outline(ax, domain, area):
         ex.plot_path(result, bco.Simplex(5))
 
 
+@pytest.mark.parametrize("rounds", [50, [50, 100]])
+def test_many_series_can_be_told_apart(ax, rounds):
+    cones = [ex.Absolute(bco.Ball(np.zeros(dim), 1)) for dim in range(1, 13)]
+    with pytest.warns(RuntimeWarning, match="needs a smoothness"):
+        result = ex.sweep([bco.BGD, bco.BarrierBGD], cones, rounds, seeds=2)
+    drawn, labels = result.plot(ax).get_legend_handles_labels()
+    assert not any("Barrier" in label for label in labels)
+    assert len({(line.get_color(), line.get_marker()) for line in drawn}) == len(drawn) == 13
+    ax.figure.draw_without_rendering()
+    assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
 def test_a_result_plots_its_regret_or_its_losses(ax):
     problem = ex.Absolute(DISC)
     result = bco.run(problem.learner(bco.BGD, 500, rng=0), problem, 500)

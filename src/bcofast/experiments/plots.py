@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from bcofast.experiments.results import Size, Sweep
 
 MOST_TICKS = 10
+MOST_INSIDE = 8  # series in a legend that lies over the plot
+COLORS = 10  # in matplotlib's cycle
+MARKERS = "s^DvPX*<>"  # one for each further turn of the colours
 AXIS_NAMES = {"rounds": "horizon T", "dim": "dimension d", "aspect": "outer over inner radius, R/r"}
 FORMATS = {"dim": "d = {}", "aspect": "R/r = {:g}", "rounds": "T = {:,}"}
 
@@ -70,15 +73,19 @@ def plot_scaling(
         sizes, mean, low, high, bound = (
             np.array(rows.column(name), float) for name in (by, "mean", "low", "high", "bound")
         )
+        if not np.isfinite(mean).any():
+            continue
         for fit in fits.get(tuple(rows[0][name] for name in fixed), []):
             label += f": slope {fit['slope']:.2f}" if np.isfinite(fit["slope"]) else ""
-        color = _band(ax, sizes, mean, low, high, label=label, marker="o", markersize=4)
+        color = _band(ax, sizes, mean, low, high, label=label, marker="o")
         if bounds and np.isfinite(bound).any():
             has_bounds = True
             ax.plot(sizes, bound, "--", color=color, linewidth=1)
     _finish(ax, AXIS_NAMES[by], summary.column("mean"), has_bounds)
-    if by == "dim" and len(dims := sorted(set(summary.column(by)))) <= MOST_TICKS:
-        ax.set_xticks(dims, list(map(str, dims)))
+    ticks = sorted(set(summary.column(by)))
+    # Within a decade matplotlib labels the minor ticks too, and they collide.
+    if len(ticks) <= MOST_TICKS and (by == "dim" or ticks[-1] <= 10 * ticks[0]):
+        ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
         ax.set_xticks([], minor=True)
     return ax
 
@@ -133,7 +140,9 @@ def _series(table: Table, columns: tuple[str, ...]) -> Iterator[tuple[str, Table
 
 
 def _band(ax: Axes, x: Floats, mean: Floats, low: Floats, high: Floats, **style: Any) -> Any:
-    (line,) = ax.plot(x, mean, **style)
+    if turn := len(ax.collections) // COLORS:
+        style |= {"marker": MARKERS[(turn - 1) % len(MARKERS)], "markevery": len(x) // 8 + 1}
+    (line,) = ax.plot(x, mean, markersize=4, **style)
     ax.fill_between(x, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     return line.get_color()
 
@@ -147,5 +156,8 @@ def _finish(ax: Axes, xlabel: str, ends: list[float], has_bounds: bool) -> Axes:
     ax.set(xscale="log", xlabel=xlabel, ylabel="regret")
     ax.set_yscale("log" if np.nanmin(ends) > 0 else "symlog")
     ax.autoscale(axis="y")
-    ax.legend(fontsize="small")
+    if len(ax.collections) > MOST_INSIDE:
+        ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    else:
+        ax.legend(fontsize="small")
     return ax
