@@ -4,10 +4,8 @@
 #define PROBE(i) plus(load(w + (i)), times(spread(b), load_floats(u + (i))))
 
 /* FILL from padded inputs, into an `out` that is not padded. */
-#define FILL_EXACT(out, n, four_terms, one_term)           \
-    ptrdiff_t i = 0;                                       \
-    STRIPS(i, n, l, out[i] = one_term)                     \
-    for (; i + 4 <= n; i += 4) store(out + i, four_terms); \
+#define FILL_EXACT(out, n, four_terms, one_term) \
+    FILL_FOURS(out, n, four_terms, one_term);    \
     if (n & 3) store_some(out + i, four_terms, n & 3)
 
 /* The same into one that is. */

@@ -188,9 +188,12 @@ KERNEL quad fold_strip(const double *s) {
     for (int left = n & 3; left > 0; left--, i++) rest += one_term; \
     return fold(total) + rest
 
-/* Sets out[i] to a term, given as for RETURN_SUM. */
-#define FILL(out, n, four_terms, one_term)                 \
-    ptrdiff_t i = 0;                                       \
-    STRIPS(i, n, l, out[i] = one_term)                     \
-    for (; i + 4 <= n; i += 4) store(out + i, four_terms); \
+/* Sets out[i] to a term, given as for RETURN_SUM, and leaves i at the last n & 3 numbers. */
+#define FILL_FOURS(out, n, four_terms, one_term) \
+    ptrdiff_t i = 0;                             \
+    STRIPS(i, n, l, out[i] = one_term)           \
+    for (; i + 4 <= n; i += 4) store(out + i, four_terms)
+
+#define FILL(out, n, four_terms, one_term)    \
+    FILL_FOURS(out, n, four_terms, one_term); \
     for (int left = n & 3; left > 0; left--, i++) out[i] = one_term
