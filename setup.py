@@ -52,7 +52,7 @@ def files(folder, pattern):
 def extension(source):
     name = ".".join(Path(source).relative_to("src").with_suffix("").parts)
     # csrc/ is linked once: a second copy would choose its own instruction set.
-    links_kernels = name == "bcofast._kernels"
+    links_kernels = name == "bcofast.core.kernels"
     # Elsewhere, packing unrelated scalars into one vector makes each wait for the slowest.
     return Extension(
         name,

@@ -6,7 +6,7 @@ import timeit
 
 import numpy as np
 
-from bcofast._rng import Generator
+from bcofast.core.rng import Generator
 
 
 def rounds_for(play, seconds):

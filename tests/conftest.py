@@ -3,19 +3,19 @@ import signal
 import pytest
 from hypothesis import settings
 
-from bcofast import _kernels
+from bcofast.core import kernels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=_kernels.levels())
+@pytest.fixture(params=kernels.levels())
 def level(request):
     """Forces each instruction set that this machine has."""
-    before = _kernels.level()
-    _kernels.use_level(request.param)
+    before = kernels.level()
+    kernels.use_level(request.param)
     yield request.param
-    _kernels.use_level(before)
+    kernels.use_level(before)
 
 
 @pytest.fixture

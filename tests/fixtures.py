@@ -9,7 +9,7 @@ import learners
 import shapes
 
 import bcofast as bco
-from bcofast._archive import VERSION
+from bcofast.storage.archive import VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 CURRENT = FOLDER / str(VERSION)

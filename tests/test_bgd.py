@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from native import distance, linear, steep
 
 import bcofast as bco
-from bcofast._rng import Sphere
+from bcofast.core.rng import Sphere
 
 
 @pytest.mark.parametrize("name", ["ball", "box", "interval", "triangle", "random", "custom"])

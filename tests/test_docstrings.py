@@ -6,7 +6,7 @@ import re
 import pytest
 
 import bcofast as bco
-from bcofast._signature import SignatureFromDocstring
+from bcofast.core.signature import SignatureFromDocstring
 
 
 def home(thing):

@@ -11,8 +11,8 @@ import shapes
 from scipy import stats
 
 import bcofast as bco
-from bcofast import _kernels
-from bcofast._rng import Generator, Sphere
+from bcofast.core import kernels
+from bcofast.core.rng import Generator, Sphere
 
 
 def test_bits_are_numpys_sfc64(level):
@@ -68,13 +68,13 @@ def test_every_level_plays_the_same_points(level, name):
         return bco.run(learner, lambda t, x: np.sin(x.sum()), 300).trace.x
 
     points = play()
-    _kernels.use_level("baseline")
+    kernels.use_level("baseline")
     np.testing.assert_array_equal(points, play())
 
 
 def test_unknown_level_is_refused():
     with pytest.raises(ValueError, match="this processor runs"):
-        _kernels.use_level("quantum")
+        kernels.use_level("quantum")
 
 
 @pytest.mark.skipif(
@@ -91,5 +91,5 @@ def test_arm_computes_the_same_bits(tmp_path):
         program = tmp_path / compiler[0]
         subprocess.run([*compiler, *flags, f"-I{csrc}", *sources, "-lm", "-o", program], check=True)
         digests += subprocess.check_output([*runner, program]).split()
-    assert len(digests) == len(_kernels.levels()) + 1
+    assert len(digests) == len(kernels.levels()) + 1
     assert len(set(digests)) == 1

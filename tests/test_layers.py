@@ -29,9 +29,12 @@ def imported_by(path):
 
 
 def depth(module):
+    """The row that lists the module itself, or its whole package."""
     page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    path = module.replace(".", "/")
+    names = {path, f"{path}/__init__", f"{path.partition('/')[0]}/"}
     for row, paths in enumerate(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)):
-        if module.partition(".")[0] in re.findall(r"`(\w+)", paths):
+        if names & {*re.findall(r"`([\w/]+)", paths)}:
             return row
     pytest.fail(f"add {module} to the table of layers in docs/architecture.md")
 
@@ -47,6 +50,6 @@ def test_imports_point_down():
 
 
 def test_each_form_of_import_is_read():
-    assert {"_errors"} <= {*imported_by(PACKAGE / "_state.pxd")}
+    assert {"core.errors"} <= {*imported_by(PACKAGE / "core" / "state.pxd")}
     assert {"theory", "pseudo1d", "experiments"} <= {*imported_by(PACKAGE / "__init__.py")}
     assert {"capi", "embedding._views"} <= {*imported_by(PACKAGE / "embedding" / "handle.pyx")}

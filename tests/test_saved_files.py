@@ -25,7 +25,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bcofast as bco
-from bcofast import _archive, _files
+from bcofast.storage import archive, files
 
 SAVED = {path.stem: path.read_bytes() for path in sorted(fixtures.CURRENT.glob("*.bco"))}
 
@@ -71,7 +71,7 @@ def test_a_draft_that_was_left_is_removed(learner, tmp_path):
 
 @pytest.mark.parametrize("platform", [sys.platform, "win32"])
 def test_a_failed_write_keeps_the_old_file(learner, tmp_path, monkeypatch, platform):
-    monkeypatch.setattr(_files, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform=platform))
     learner.save(tmp_path / "state")
     learners.play(learner, 1)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -131,12 +131,12 @@ JSON = st.recursive(
 
 
 def encoded(tree):
-    return b"".join(_archive.encode(tree))
+    return b"".join(archive.encode(tree))
 
 
 @given(JSON)
 def test_json_values_come_back_as_they_were(value):
-    assert repr(_archive.decode(encoded({"value": value}))) == repr({"value": value})
+    assert repr(archive.decode(encoded({"value": value}))) == repr({"value": value})
 
 
 def test_the_bytes_are_as_documented():
@@ -227,7 +227,7 @@ FACE = "state.projector.inner.face"
     ],
 )
 def test_a_right_checksum_does_not_excuse_the_contents(name, changes, cause, path):
-    tree = _archive.decode(SAVED[name])
+    tree = archive.decode(SAVED[name])
     for place, value in changes.items():
         *way, last = place.split(".")
         branch = tree
@@ -300,7 +300,7 @@ def load_and_play(path, content):
 
 
 def mutant(content, random):
-    tree = _archive.decode(content)
+    tree = archive.decode(content)
     for _ in range(random.randint(1, 3)):
         mutate(tree, random)
     return encoded(tree)

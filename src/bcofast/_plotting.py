@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bcofast._checks import optional
+from bcofast.core.checks import optional
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bcofast._archive import read
-from bcofast._files import FilePath
-from bcofast._saveable import Given, from_tree
 from bcofast.learners import Learner
 from bcofast.pseudo1d import Model
 from bcofast.sets import ConvexSet
+from bcofast.storage.archive import read
+from bcofast.storage.files import FilePath
+from bcofast.storage.saveable import Given, from_tree
 from bcofast.tuning import Tuner
 
 #: What code raises when a tree has the wrong structure.

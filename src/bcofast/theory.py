@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from bcofast._checks import count, positive
+from bcofast.core.checks import count, positive
 
 #: The schedules' α grows without limit as the horizon shrinks, so it is capped here.
 MAX_ALPHA = 0.5

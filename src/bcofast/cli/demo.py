@@ -8,8 +8,8 @@ import time
 import numpy as np
 
 import bcofast as bco
-from bcofast._checks import Floats
 from bcofast.cli.common import Commands
+from bcofast.core.checks import Floats
 
 
 def add_to(commands: Commands) -> None:

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import bcofast as bco
-from bcofast._files import spreadsheet_text
 from bcofast.cli.common import as_text, say
 from bcofast.cli.state import lock
+from bcofast.storage.files import spreadsheet_text
 
 
 class Log:

@@ -1,7 +1,7 @@
 from typing import final
 
+from bcofast.core.learner import Learner
 from bcofast.embedding._views import Views
-from bcofast.learners.base import Learner
 
 @final
 class Handle:

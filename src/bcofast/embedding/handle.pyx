@@ -8,7 +8,6 @@ from libc.math cimport isnan
 from libc.stdint cimport int64_t, intptr_t
 from libc.string cimport memcpy, strncpy
 
-from bcofast._state cimport Stateful
 from bcofast.capi cimport (
     BCOFAST_CAPSULE_NAME,
     BCOFAST_FAILED,
@@ -17,10 +16,11 @@ from bcofast.capi cimport (
     BCOFAST_VERSION,
     bcofast_learner,
 )
-from bcofast.learners.base cimport Learner
+from bcofast.core.learner cimport Learner
+from bcofast.core.state cimport Stateful
 
+from bcofast.core.learner import checked_learner
 from bcofast.embedding._views import Views, view_function
-from bcofast.learners.base import checked_learner
 
 cdef enum:
     MESSAGE_BYTES = 500

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets import ConvexSet
 
 #: The mean loss ends within about this share of the centre's from its least.

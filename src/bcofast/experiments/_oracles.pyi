@@ -1,6 +1,6 @@
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.running._oracle import Oracle
 
 class NoisyOracle(Oracle):

@@ -4,8 +4,8 @@ cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
-from bcofast._arrays cimport address, new_vector, read_vector
-from bcofast._kernels cimport vec
+from bcofast.core.arrays cimport address, new_vector, read_vector
+from bcofast.core.kernels cimport vec
 from bcofast.running._oracle cimport Oracle
 
 cdef enum Shape:

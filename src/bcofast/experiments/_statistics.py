@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 
 CONFIDENCE = 0.95
 

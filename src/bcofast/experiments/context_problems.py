@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats, count, frozen, generator, positive, set_data, set_point
+from bcofast.core.checks import Floats, count, frozen, generator, positive, set_data, set_point
 from bcofast.experiments._hindsight import fit
 from bcofast.experiments._oracles import ScoreOracle
 from bcofast.experiments.point_problems import unit_vectors
@@ -20,7 +20,7 @@ from bcofast.running.driver import Stage
 from bcofast.sets import Box, ConvexSet
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 GENERATED_ROWS = 4096
 MAX_GENERATED_DIM = 50_000

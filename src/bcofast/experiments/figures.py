@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bcofast._checks import optional
+from bcofast.core.checks import optional
 from bcofast.experiments.context_problems import LowerBound, Regression
 from bcofast.experiments.plots import plot_scaling
 from bcofast.experiments.point_problems import (

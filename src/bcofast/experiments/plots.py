@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bcofast._checks import Floats
 from bcofast._plotting import axes_or_new, plain_text
+from bcofast.core.checks import Floats
 from bcofast.experiments._statistics import mean_interval
 from bcofast.experiments.table import Table
 from bcofast.running import Result

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats, count, frozen, generator, set_data
+from bcofast.core.checks import Floats, count, frozen, generator, set_data
 from bcofast.experiments._oracles import PointOracle
 from bcofast.experiments.problem import Problem
 from bcofast.learners import Learner
@@ -20,7 +20,7 @@ from bcofast.running.driver import Stage
 from bcofast.sets import ConvexSet
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 #: A drift goes in this many steps, or in one a round if it is shorter.
 DRIFT_STEPS = 1024

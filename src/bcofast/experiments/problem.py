@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats, count, generator, positive, set_point
+from bcofast.core.checks import Floats, count, generator, positive, set_point
 from bcofast.learners import Learner
 from bcofast.pseudo1d import Pseudo1dLearner
 from bcofast.running.driver import Environment, Stage
 from bcofast.sets.base import ConvexSet, checked_domain
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 CONSTANTS = ("loss_bound", "lipschitz", "gradient_bound", "smoothness", "context_bound")
 #: A point this many outer radii away projects to the set's extreme point in that direction.

@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from bcofast._checks import Floats
-from bcofast._files import FilePath
+from bcofast.core.checks import Floats
 from bcofast.experiments._statistics import mean_interval, slope_interval
 from bcofast.experiments.table import Table
+from bcofast.storage.files import FilePath
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bcofast._checks import count
-from bcofast._files import FilePath
+from bcofast.core.checks import count
 from bcofast.experiments._checkpoint import Checkpoint, digest
 from bcofast.experiments.problem import Problem
 from bcofast.experiments.results import Sweep
 from bcofast.experiments.table import Table
 from bcofast.learners import Learner
 from bcofast.running import run
+from bcofast.storage.files import FilePath
 
 MAX_RUNS = 1_000_000
 CURVE_POINTS = 64

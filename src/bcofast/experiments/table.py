@@ -6,7 +6,7 @@ import csv
 from collections.abc import Iterable
 from typing import Any
 
-from bcofast._files import FilePath, spreadsheet_text
+from bcofast.storage.files import FilePath, spreadsheet_text
 
 SHOWN_ROWS = 60
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from bcofast._checks import optional
+from bcofast.core.checks import optional
 from bcofast.integrations._scipy import scipy_method
 
 if TYPE_CHECKING:

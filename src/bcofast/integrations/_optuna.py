@@ -15,12 +15,12 @@ from optuna.samplers import BaseSampler
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from bcofast._checks import generator
+from bcofast.core.checks import generator
 from bcofast.integrations._losses import Losses
 from bcofast.integrations._search import Search
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 #: For each new trial, this many unfinished ones are looked up again.
 LOOKS = 3

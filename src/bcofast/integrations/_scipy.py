@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats, count, real_array, set_point
+from bcofast.core.checks import Floats, count, real_array, set_point
 from bcofast.learners import Optimizer
 from bcofast.sets import Box, ConvexSet, Polytope
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 EVALUATIONS_PER_VARIABLE = 200  # as for Nelder-Mead
 SPENT, NOTHING_MEASURED, STOPPED = 0, 1, 99  # the last is SciPy's own number

@@ -1,7 +1,7 @@
 """Learners that play a point of the set."""
 
+from bcofast.core.learner import Learner
 from bcofast.learners.barrier import BarrierBGD
-from bcofast.learners.base import Learner
 from bcofast.learners.bgd import BGD
 from bcofast.learners.ogd import OGD
 from bcofast.learners.optimizer import Optimizer

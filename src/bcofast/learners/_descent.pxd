@@ -1,7 +1,7 @@
 from libc.math cimport fabs
 
-from bcofast._rng cimport Sphere
-from bcofast.learners.base cimport PointLearner
+from bcofast.core.learner cimport PointLearner
+from bcofast.core.rng cimport Sphere
 from bcofast.sets._maps cimport AffineMap
 from bcofast.sets._projectors cimport Projector
 

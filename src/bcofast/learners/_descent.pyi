@@ -1,4 +1,4 @@
-from bcofast.learners.base import PointLearner
+from bcofast.core.learner import PointLearner
 
 class SphereDescent(PointLearner):
     @property

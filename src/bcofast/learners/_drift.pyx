@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport fabs, log, sqrt
 from libc.string cimport memset
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 from bcofast.learners._surrogate cimport LEVEL, SLOPES
 
 # The level's rate follows the surprises' correlation with their recent mean.

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport INFINITY, fabs, log, log1p, sqrt
 from libc.string cimport memcpy
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 from bcofast.learners._surrogate cimport LEVEL, ROUND
 
 cdef double HUBER = 2.2  # a surprise beyond this counts as this

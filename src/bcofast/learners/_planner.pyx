@@ -4,8 +4,8 @@ cimport cython
 from libc.math cimport copysign, exp, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from bcofast._kernels cimport vec
-from bcofast._linalg cimport factor_cholesky
+from bcofast.core.kernels cimport vec
+from bcofast.core.linalg cimport factor_cholesky
 from bcofast.learners._surrogate cimport FULL, ROUND, SLOPES, Forecast
 
 import numpy as np

@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from bcofast._rng cimport Sphere
-from bcofast._state cimport Stateful
+from bcofast.core.rng cimport Sphere
+from bcofast.core.state cimport Stateful
 from bcofast.learners._planner cimport Planner
 
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 from bcofast.learners._surrogate cimport ROUND, SLOPES
 
 # The trust region. Its first radius is in the set's standard deviations, on each axis.

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from bcofast._state cimport Stateful
+from bcofast.core.state cimport Stateful
 
 
 # What an ask is for.

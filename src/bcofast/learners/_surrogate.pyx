@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
 # The prior. Its bowl has its floor this many of the set's standard deviations away, on each axis.
 cdef double FLOOR_DISTANCE = 1.2

@@ -1,5 +1,5 @@
-from bcofast._checks import Seed
-from bcofast.learners.base import PointLearner
+from bcofast.core.checks import Seed
+from bcofast.core.learner import PointLearner
 from bcofast.sets.base import ConvexSet
 
 class BarrierBGD(PointLearner):

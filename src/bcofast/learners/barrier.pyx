@@ -1,8 +1,8 @@
 """Bandit gradient descent inside a self-concordant barrier."""
 
-from bcofast._kernels cimport vec
-from bcofast._rng cimport Sphere
-from bcofast.learners.base cimport PointLearner
+from bcofast.core.kernels cimport vec
+from bcofast.core.learner cimport PointLearner
+from bcofast.core.rng cimport Sphere
 from bcofast.sets._barriers cimport Barrier
 
 from bcofast.sets.base import checked_domain

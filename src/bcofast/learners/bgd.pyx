@@ -2,10 +2,10 @@
 
 from libc.math cimport fabs
 
-from bcofast._kernels cimport bco_descent, vec
+from bcofast.core.kernels cimport bco_descent, vec
 from bcofast.learners._descent cimport SphereDescent
 
-from bcofast._checks import positive
+from bcofast.core.checks import positive
 from bcofast.sets.base import checked_domain
 from bcofast.theory import bgd_schedule
 

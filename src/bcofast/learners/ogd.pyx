@@ -3,12 +3,12 @@
 from libc.math cimport isnan, sqrt
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport address, new_vector, read_vector
-from bcofast._kernels cimport vec
-from bcofast.learners.base cimport PointLearner, read_loss
+from bcofast.core.arrays cimport address, new_vector, read_vector
+from bcofast.core.kernels cimport vec
+from bcofast.core.learner cimport PointLearner, read_loss
 from bcofast.sets._projectors cimport Projector
 
-from bcofast._checks import generator
+from bcofast.core.checks import generator
 from bcofast.sets.base import checked_domain
 from bcofast.theory import ogd_schedule
 

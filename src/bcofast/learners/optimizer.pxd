@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from bcofast.core.learner cimport PointLearner
 from bcofast.learners._drift cimport Drift
 from bcofast.learners._lens cimport Lens
 from bcofast.learners._opening cimport Opening, Scales
@@ -8,7 +9,6 @@ from bcofast.learners._prober cimport Prober
 from bcofast.learners._sentry cimport Sentry, Verdict
 from bcofast.learners._surrogate cimport Surrogate
 from bcofast.learners._two_values cimport TwoValues
-from bcofast.learners.base cimport PointLearner
 from bcofast.sets._maps cimport AffineMap
 
 

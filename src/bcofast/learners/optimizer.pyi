@@ -1,7 +1,7 @@
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Seed
-from bcofast.learners.base import PointLearner
+from bcofast.core.checks import Seed
+from bcofast.core.learner import PointLearner
 from bcofast.sets.base import ConvexSet
 
 class Optimizer(PointLearner):

@@ -9,8 +9,8 @@ residual in units of its predicted standard deviation.
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy, memmove
 
-from bcofast._arrays cimport read_vector
-from bcofast._kernels cimport vec
+from bcofast.core.arrays cimport read_vector
+from bcofast.core.kernels cimport vec
 from bcofast.learners._opening cimport learn_from, least_noise, residual_variance
 from bcofast.learners._sentry cimport (
     AUDIT_HOME,

@@ -1,4 +1,4 @@
-from bcofast._checks import Seed
+from bcofast.core.checks import Seed
 from bcofast.learners._descent import SphereDescent
 from bcofast.sets.base import ConvexSet
 

@@ -3,7 +3,7 @@
 cimport cython
 from libc.string cimport memcpy
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
 cdef enum:
     SAMPLES = 8

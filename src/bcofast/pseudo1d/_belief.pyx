@@ -1,6 +1,6 @@
 """The interface of a distribution over weights."""
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
 
 cdef class Belief(Stateful):

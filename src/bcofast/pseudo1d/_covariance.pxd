@@ -1,4 +1,4 @@
-from bcofast._state cimport Stateful
+from bcofast.core.state cimport Stateful
 
 
 cdef class Covariance(Stateful):

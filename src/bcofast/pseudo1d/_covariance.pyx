@@ -5,7 +5,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
 import numpy as np
 

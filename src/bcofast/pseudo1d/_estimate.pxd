@@ -1,6 +1,6 @@
 cimport cython
 
-from bcofast._state cimport Stateful
+from bcofast.core.state cimport Stateful
 from bcofast.pseudo1d._covariance cimport Covariance
 from bcofast.sets._projectors cimport Projector
 

@@ -3,7 +3,7 @@
 cimport cython
 from libc.string cimport memcpy, memset
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
 cdef enum:
     CORRECTIONS = 3  # the most faces that one step is slid along

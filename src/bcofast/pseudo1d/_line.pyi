@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 
 def one_round(
     scores: Floats, masses: Floats, epsilon: float, uniforms: Sequence[float], scaled_loss: float

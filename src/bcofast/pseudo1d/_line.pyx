@@ -7,8 +7,8 @@ on [m - ε, m] instead, or on its mirror image where that would leave the scores
 cimport cython
 from libc.math cimport fabs, log
 
-from bcofast._arrays cimport copy_vector
-from bcofast._kernels cimport vec
+from bcofast.core.arrays cimport copy_vector
+from bcofast.core.kernels cimport vec
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 cimport cython
 
-from bcofast._state cimport Stateful
+from bcofast.core.state cimport Stateful
 
 
 @cython.final

@@ -1,6 +1,6 @@
 import numpy as np
 
-from bcofast.pseudo1d.models import Model
+from bcofast.core.models import Model
 from bcofast.sets import ConvexSet
 
 class Particles:

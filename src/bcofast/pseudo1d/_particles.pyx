@@ -5,14 +5,14 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from bcofast._kernels cimport BCO_NORMALS_PER_STEP, BCO_PANEL, vec
-from bcofast._linalg cimport factor_cholesky
-from bcofast._rng cimport Uniforms
-from bcofast._state cimport is_rebuilding
+from bcofast.core.kernels cimport BCO_NORMALS_PER_STEP, BCO_PANEL, vec
+from bcofast.core.linalg cimport factor_cholesky
+from bcofast.core.models cimport Model
+from bcofast.core.pseudo1d_learner cimport Ask
+from bcofast.core.reach cimport Interval
+from bcofast.core.rng cimport Uniforms
+from bcofast.core.state cimport is_rebuilding
 from bcofast.pseudo1d._belief cimport Belief
-from bcofast.pseudo1d._reach cimport Interval
-from bcofast.pseudo1d.base cimport Ask
-from bcofast.pseudo1d.models cimport Model
 from bcofast.sets._projectors cimport Projector
 
 import numpy as np

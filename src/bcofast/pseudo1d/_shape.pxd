@@ -1,6 +1,6 @@
 cimport cython
 
-from bcofast._state cimport Stateful
+from bcofast.core.state cimport Stateful
 
 
 # The loss is taken to rise with the miss u as kink |u| + bowl u². A `Pair` has one number for each

@@ -1,8 +1,8 @@
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Seed
-from bcofast.pseudo1d.base import Pseudo1dLearner
-from bcofast.pseudo1d.models import Model
+from bcofast.core.checks import Seed
+from bcofast.core.models import Model
+from bcofast.core.pseudo1d_learner import Pseudo1dLearner
 from bcofast.sets.base import ConvexSet
 
 class ContextualOptimizer(Pseudo1dLearner):

@@ -2,22 +2,22 @@
 
 from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
+from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
+from bcofast.core.reach cimport Interval, Reach, new_reach
 from bcofast.pseudo1d._baseline cimport Baseline
 from bcofast.pseudo1d._bearings cimport Bearings
 from bcofast.pseudo1d._change cimport Watch
 from bcofast.pseudo1d._covariance cimport new_covariance
 from bcofast.pseudo1d._estimate cimport Estimate
 from bcofast.pseudo1d._noise cimport Noise
-from bcofast.pseudo1d._reach cimport Interval, Reach, new_reach
 from bcofast.pseudo1d._scout cimport Scout
 from bcofast.pseudo1d._shape cimport Forecast, Pair, Shape, expected_terms
-from bcofast.pseudo1d.base cimport Ask, Pseudo1dLearner
 from bcofast.sets._maps cimport AffineMap
 
 import numpy as np
 
-from bcofast._checks import set_point
+from bcofast.core.checks import set_point
 
 cdef double PRIOR_SHARE = 0.3  # of the uniform distribution's variance: few optima are far out
 

@@ -1,6 +1,6 @@
 from typing import Literal, Unpack
 
-from bcofast.pseudo1d.base import Pseudo1dLearner, TheoremSettings
+from bcofast.core.pseudo1d_learner import Pseudo1dLearner, TheoremSettings
 from bcofast.sets.base import ConvexSet
 
 class KernelizedEXP3(Pseudo1dLearner):

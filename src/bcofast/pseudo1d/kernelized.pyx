@@ -2,12 +2,12 @@
 
 from libc.stdint cimport int64_t
 
+from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
+from bcofast.core.reach cimport Interval
 from bcofast.pseudo1d._belief cimport Belief
 from bcofast.pseudo1d._line cimport BLOCK, Play
-from bcofast.pseudo1d._reach cimport Interval
-from bcofast.pseudo1d.base cimport Ask, Pseudo1dLearner
 
-from bcofast._checks import count
+from bcofast.core.checks import count
 from bcofast.pseudo1d._gaussian import Gaussian
 from bcofast.pseudo1d._particles import Particles
 from bcofast.theory import kernelized_schedule

@@ -3,9 +3,9 @@
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
-from bcofast._kernels cimport vec
-from bcofast.pseudo1d._reach cimport Interval, Reach, new_reach
-from bcofast.pseudo1d.base cimport Ask, Pseudo1dLearner
+from bcofast.core.kernels cimport vec
+from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
+from bcofast.core.reach cimport Interval, Reach, new_reach
 from bcofast.sets._projectors cimport LONGEST_STEP, Projector
 
 from bcofast.theory import pseudo1d_ogd_schedule

@@ -1,6 +1,6 @@
 """The better of the two pseudo-1d methods, by their theorems."""
 
-from bcofast.pseudo1d.base cimport Ask, Pseudo1dLearner
+from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
 
 from bcofast.pseudo1d.kernelized import KernelizedEXP3
 from bcofast.pseudo1d.ogd import Pseudo1dOGD

@@ -4,9 +4,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bcofast._checks import Floats
-from bcofast._state import Stateful
-from bcofast.learners.base import Learner
+from bcofast.core.checks import Floats
+from bcofast.core.learner import Learner
+from bcofast.core.state import Stateful
 from bcofast.running._oracle import Oracle
 
 class Loop(Stateful):

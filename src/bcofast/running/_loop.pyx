@@ -6,9 +6,9 @@ from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from bcofast._arrays cimport address, copy_vector, count_points, read_rows, read_vector
-from bcofast._state cimport Stateful
-from bcofast.learners.base cimport Learner, read_loss
+from bcofast.core.arrays cimport address, copy_vector, count_points, read_rows, read_vector
+from bcofast.core.learner cimport Learner, read_loss
+from bcofast.core.state cimport Stateful
 from bcofast.running._oracle cimport Oracle, native_loss
 
 import numpy as np

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from bcofast._state cimport Stateful
+from bcofast.core.state cimport Stateful
 
 ctypedef void (*native_loss)(
     int64_t t, const double *x, int64_t n, double *out, void *data

@@ -1,3 +1,3 @@
-from bcofast._state import Stateful
+from bcofast.core.state import Stateful
 
 class Oracle(Stateful): ...

@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bcofast._checks import count
-from bcofast._native import native_addresses
-from bcofast.learners.base import Learner, checked_learner
+from bcofast.core.checks import count
+from bcofast.core.learner import Learner, checked_learner
+from bcofast.core.native import native_addresses
 from bcofast.learners.optimizer import Optimizer
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop
@@ -28,7 +28,7 @@ from bcofast.running.result import Result, Trace
 from bcofast.sets import ConvexSet
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 LOSS_SIGNATURE = "void (int64_t, const double *, int64_t, double *, void *)"
 TRACE_ROUNDS = 1_000

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from bcofast._checks import Floats
 from bcofast._plotting import axes_or_new
+from bcofast.core.checks import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets._constraints import Constraints
 from bcofast.sets._maps import AffineMap
 from bcofast.sets._projectors import Projector

@@ -13,7 +13,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 from bcofast.sets._face cimport Face
 from bcofast.sets._maps cimport AffineMap
 from bcofast.sets._projectors cimport Projector

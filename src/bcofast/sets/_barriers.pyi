@@ -1,5 +1,5 @@
-from bcofast._checks import Floats
-from bcofast._state import Stateful
+from bcofast.core.checks import Floats
+from bcofast.core.state import Stateful
 from bcofast.sets._maps import AffineMap
 
 class Barrier(Stateful): ...

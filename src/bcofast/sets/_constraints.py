@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from bcofast._archive import Tree
-from bcofast._checks import Floats, check_order, set_data
-from bcofast._saveable import saved_array
+from bcofast.core.checks import Floats, check_order, set_data
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import saved_array
 
 MAX_DIM = 5_000
 MAX_ROWS = 200_000

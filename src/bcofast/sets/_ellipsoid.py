@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets._hull import DEPENDENT, open_cone
 
 #: The search ends when the polytope lies within this times d of the ellipsoid.

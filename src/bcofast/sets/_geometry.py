@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bcofast._archive import Tree
-from bcofast._checks import Floats, frozen
-from bcofast._saveable import saved_array, saved_size
+from bcofast.core.checks import Floats, frozen
 from bcofast.sets._constraints import Constraints
 from bcofast.sets._ellipsoid import UnboundedError, inscribe
 from bcofast.sets._hull import FLAT, find_interior
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import saved_array, saved_size
 
 #: Radii are widened by this share, to stay true bounds in spite of rounding.
 SAFETY = 1e-12

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets._active_set import ActiveSetProjector
 from bcofast.sets._constraints import Constraints
 

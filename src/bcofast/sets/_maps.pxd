@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from bcofast._kernels cimport vec
-from bcofast._state cimport Stateful
+from bcofast.core.kernels cimport vec
+from bcofast.core.state cimport Stateful
 
 
 cdef class AffineMap(Stateful):

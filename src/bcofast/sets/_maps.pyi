@@ -1,7 +1,7 @@
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats
-from bcofast._state import Stateful
+from bcofast.core.checks import Floats
+from bcofast.core.state import Stateful
 
 class AffineMap(Stateful):
     @property

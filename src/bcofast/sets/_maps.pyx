@@ -4,13 +4,13 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
 
-from bcofast._arrays cimport address, count_points, new_points, new_vector, read_points
-from bcofast._kernels cimport BCO_PANEL, vec
+from bcofast.core.arrays cimport address, count_points, new_points, new_vector, read_points
+from bcofast.core.kernels cimport BCO_PANEL, vec
 
 import numpy as np
 
-from bcofast._checks import set_point
-from bcofast._saveable import saved_array, saved_size
+from bcofast.core.checks import set_point
+from bcofast.storage.saveable import saved_array, saved_size
 
 
 cdef class AffineMap(Stateful):

@@ -2,8 +2,8 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats
-from bcofast._state import Stateful
+from bcofast.core.checks import Floats
+from bcofast.core.state import Stateful
 from bcofast.sets._maps import AffineMap
 
 class Projector(Stateful):

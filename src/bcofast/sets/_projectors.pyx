@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport (
+from bcofast.core.arrays cimport (
     address,
     all_finite,
     copy_vector,
@@ -14,7 +14,7 @@ from bcofast._arrays cimport (
     read_rows,
     read_vector,
 )
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 from bcofast.sets._maps cimport AffineMap
 
 import numpy as np

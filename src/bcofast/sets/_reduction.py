@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bcofast._archive import Tree
-from bcofast._saveable import Given, from_tree, saved_size, to_tree
 from bcofast.sets._constraints import Constraints
 from bcofast.sets._hull import DEPENDENT, FLAT, solve_equalities
 from bcofast.sets._maps import DenseMap
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, from_tree, saved_size, to_tree
 
 #: With more equalities than this for each variable, it is faster to eliminate them than to keep
 #: them tight, although the bounds then become dense rows.

@@ -1,6 +1,6 @@
 import numpy as np
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 
 def in_ball(center: Floats, radius: float, n: int, rng: np.random.Generator) -> Floats: ...
 def in_box(center: Floats, half_widths: Floats, n: int, rng: np.random.Generator) -> Floats: ...

@@ -2,8 +2,8 @@
 
 from libc.math cimport pow
 
-from bcofast._arrays cimport address, read_vector
-from bcofast._rng cimport Sphere, Uniforms
+from bcofast.core.arrays cimport address, read_vector
+from bcofast.core.rng cimport Sphere, Uniforms
 
 import numpy as np
 

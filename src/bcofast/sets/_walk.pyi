@@ -1,3 +1,3 @@
-from bcofast._checks import Floats, Seed
+from bcofast.core.checks import Floats, Seed
 
 def hit_and_run(rows: Floats, n: int, rng: Seed) -> Floats: ...

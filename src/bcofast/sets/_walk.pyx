@@ -3,10 +3,10 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport address
-from bcofast._kernels cimport vec
-from bcofast._rng cimport Uniforms
-from bcofast._state cimport Stateful
+from bcofast.core.arrays cimport address
+from bcofast.core.kernels cimport vec
+from bcofast.core.rng cimport Uniforms
+from bcofast.core.state cimport Stateful
 
 import numpy as np
 

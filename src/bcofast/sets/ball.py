@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._archive import Tree
-from bcofast._checks import Floats, positive, set_point
-from bcofast._saveable import Given, saved_array
+from bcofast.core.checks import Floats, positive, set_point
 from bcofast.sets._barriers import BallBarrier, Barrier, MappedBarrier
 from bcofast.sets._projectors import BallProjector, Projector
 from bcofast.sets._samplers import in_ball
 from bcofast.sets.base import Chart, ConvexSet, brief
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, saved_array
 
 
 class Ball(ConvexSet):

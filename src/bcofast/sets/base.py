@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bcofast._archive import Tree
-from bcofast._checks import Floats, count, frozen, generator, positive, real_array
-from bcofast._saveable import Given, from_tree, saved_array, saved_size, to_tree
+from bcofast.core.checks import Floats, count, frozen, generator, positive, real_array
 from bcofast.sets._barriers import BallBarrier, Barrier, MappedBarrier
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BallProjector, LocalProjector, Projector
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, from_tree, saved_array, saved_size, to_tree
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 #: The relative error that a few dozen floating-point operations can leave in a point.
 ROUNDING = 2.0**-46

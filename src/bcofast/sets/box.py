@@ -8,14 +8,14 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bcofast._archive import Tree
-from bcofast._checks import Floats, check_order, frozen, set_data
-from bcofast._saveable import Given, saved_array
+from bcofast.core.checks import Floats, check_order, frozen, set_data
 from bcofast.sets._barriers import Barrier, CubeBarrier, MappedBarrier
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets._samplers import in_box
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet, brief
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, saved_array
 
 #: Building a small set costs as much as the rest of a learner, so such boxes share a rounded one.
 SHARED_DIM = 1_000

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats, positive, set_data, set_point
+from bcofast.core.checks import Floats, positive, set_data, set_point
 from bcofast.sets._maps import AffineMap, DenseMap
 from bcofast.sets._projectors import CallbackProjector, Projector
 from bcofast.sets.base import ConvexSet

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bcofast._archive import Tree
-from bcofast._checks import Floats
-from bcofast._saveable import Given
+from bcofast.core.checks import Floats
 from bcofast.sets._active_set import ActiveSetProjector, InconsistentError, ReducedProjector
 from bcofast.sets._barriers import Barrier, MappedBarrier, RowsBarrier
 from bcofast.sets._constraints import Constraints, clean, read_constraints
@@ -21,6 +19,8 @@ from bcofast.sets._reduction import Reduction, eliminate_equalities
 from bcofast.sets._walk import hit_and_run
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet
 from bcofast.sets.box import Box
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
-from bcofast._archive import Tree
-from bcofast._checks import MAX_DIM, Floats, count, frozen, positive
-from bcofast._saveable import Given, saved_array
+from bcofast.core.checks import MAX_DIM, Floats, count, frozen, positive
 from bcofast.sets._barriers import Barrier, SimplexBarrier
 from bcofast.sets._maps import AffineMap, SumZeroMap
 from bcofast.sets._projectors import Projector, SimplexProjector
 from bcofast.sets._samplers import in_simplex
 from bcofast.sets.base import ConvexSet
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, saved_array
 
 
 class Simplex(ConvexSet):

@@ -1,7 +1,7 @@
 from typing import Any
 
-from bcofast._checks import Floats
-from bcofast._state import Stateful
+from bcofast.core.checks import Floats
+from bcofast.core.state import Stateful
 from bcofast.tuning._space import Space
 
 class Codec(Stateful):

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport exp, log
 from libc.string cimport memset
 
-from bcofast._arrays cimport address, read_vector
+from bcofast.core.arrays cimport address, read_vector
 
 import copy
 import math

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bcofast._checks import Floats, frozen
+from bcofast.core.checks import Floats, frozen
 from bcofast.sets import Chart, ConvexSet
 from bcofast.sets._projectors import Projector
 from bcofast.tuning._product import ProductMap, ProductProjector

@@ -8,7 +8,7 @@ cimport cython
 from libc.math cimport ceil, fabs, floor, rint
 from libc.string cimport memcpy, memset
 
-from bcofast._arrays cimport address, copy_vector, new_vector, read_vector
+from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
 
 import numpy as np
 

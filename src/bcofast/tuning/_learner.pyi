@@ -1,6 +1,6 @@
 from typing import Any, SupportsFloat
 
-from bcofast._checks import Floats, Seed
+from bcofast.core.checks import Floats, Seed
 from bcofast.learners.optimizer import Optimizer
 from bcofast.tuning._codec import Codec
 from bcofast.tuning._space import Space

@@ -8,17 +8,17 @@ from libc.math cimport INFINITY, isnan, log
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport address, copy_vector, new_vector, read_vector
-from bcofast._kernels cimport vec
-from bcofast._rng cimport Uniforms
+from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
+from bcofast.core.kernels cimport vec
+from bcofast.core.learner cimport read_loss
+from bcofast.core.rng cimport Uniforms
 from bcofast.learners._sentry cimport CHECK_ANCHOR, CHECK_SCALE, PROBE
-from bcofast.learners.base cimport read_loss
 from bcofast.learners.optimizer cimport POINT, PURPOSE, Optimizer
 from bcofast.tuning._codec cimport Codec
 from bcofast.tuning._grid cimport Grid
 from bcofast.tuning._visits cimport Visits
 
-from bcofast._checks import generator
+from bcofast.core.checks import generator
 from bcofast.sets import Simplex
 from bcofast.tuning._domain import Product
 

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets._maps import AffineMap
 from bcofast.sets._projectors import Projector
 

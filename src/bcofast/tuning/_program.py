@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets import Polytope
 from bcofast.tuning._text import Comparison
 from bcofast.tuning.parameters import Range

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bcofast._checks import Floats
+from bcofast.core.checks import Floats
 from bcofast.sets import Box, ConvexSet
 from bcofast.sets.base import Point
 from bcofast.tuning._grid import Grid

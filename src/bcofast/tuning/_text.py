@@ -12,7 +12,7 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
-from bcofast._checks import LARGEST
+from bcofast.core.checks import LARGEST
 from bcofast.tuning.parameters import Choice, Range, fraction
 
 MAX_LENGTH = 50_000

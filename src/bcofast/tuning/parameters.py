@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bcofast._checks import LARGEST, count
+from bcofast.core.checks import LARGEST, count
 
 #: Whole numbers up to this size, and their differences, are exact as floats.
 LARGEST_INTEGER = 10**15

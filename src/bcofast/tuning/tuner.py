@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 import numpy as np
 
-from bcofast._archive import Tree
-from bcofast._saveable import Given, Saveable, from_tree, saved_array, to_tree
-from bcofast._state import rebuild
+from bcofast.core.state import rebuild
 from bcofast.sets import ConvexSet
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, Saveable, from_tree, saved_array, to_tree
 from bcofast.tuning._learner import GridOptimizer, checked_loss
 from bcofast.tuning._space import Space
 from bcofast.tuning.parameters import describe, from_description
 
 if TYPE_CHECKING:
-    from bcofast._checks import Seed
+    from bcofast.core.checks import Seed
 
 
 @dataclass(slots=True)

@@ -2,9 +2,9 @@ from typing import Any, NotRequired, TypedDict, type_check_only
 
 from numpy.typing import ArrayLike
 
-from bcofast._checks import Floats, Seed
-from bcofast.learners.base import Learner
-from bcofast.pseudo1d.models import Model
+from bcofast.core.checks import Floats, Seed
+from bcofast.core.learner import Learner
+from bcofast.core.models import Model
 
 @type_check_only
 class TheoremSettings(TypedDict):

@@ -2,7 +2,7 @@
 
 from libc.math cimport sqrt
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
 
 cdef inline void factor_cholesky(double *matrix, Py_ssize_t stride, Py_ssize_t n) noexcept nogil:

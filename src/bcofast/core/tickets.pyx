@@ -3,8 +3,8 @@
 cimport cython
 from libc.string cimport memcpy, memmove
 
-from bcofast._arrays cimport view
-from bcofast._state cimport fits
+from bcofast.core.arrays cimport view
+from bcofast.core.state cimport fits
 
 import operator
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bcofast._files import FilePath, write_atomically
+from bcofast.storage.files import FilePath, write_atomically
 
 Tree: TypeAlias = dict[str, Any]
 Place: TypeAlias = list[str | int]

@@ -1,6 +1,6 @@
 """Memory for compiled objects, named so that it can be copied out and back."""
 
-from bcofast._arrays cimport address, view
+from bcofast.core.arrays cimport address, view
 
 from contextvars import ContextVar
 

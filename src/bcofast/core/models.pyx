@@ -4,11 +4,11 @@ from libc.math cimport NAN, exp, isfinite
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport address, all_finite, copy_vector, read_vector
-from bcofast._kernels cimport vec
+from bcofast.core.arrays cimport address, all_finite, copy_vector, read_vector
+from bcofast.core.kernels cimport vec
 
-from bcofast._checks import MAX_DIM, count, positive
-from bcofast._native import native_addresses
+from bcofast.core.checks import MAX_DIM, count, positive
+from bcofast.core.native import native_addresses
 
 ctypedef double (*native_link)(double score) noexcept nogil
 ctypedef void (*native_model)(

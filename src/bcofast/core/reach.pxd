@@ -1,5 +1,5 @@
-from bcofast._kernels cimport vec
-from bcofast._state cimport Stateful
+from bcofast.core.kernels cimport vec
+from bcofast.core.state cimport Stateful
 
 
 cdef struct Interval:

@@ -1,7 +1,7 @@
-from bcofast._rng cimport Uniforms
-from bcofast.learners.base cimport Learner
-from bcofast.pseudo1d._reach cimport Reach
-from bcofast.pseudo1d.models cimport Model
+from bcofast.core.learner cimport Learner
+from bcofast.core.models cimport Model
+from bcofast.core.reach cimport Reach
+from bcofast.core.rng cimport Uniforms
 
 
 cdef struct Ask:

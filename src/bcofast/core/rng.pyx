@@ -2,12 +2,12 @@
 
 cimport cython
 
-from bcofast._arrays cimport address
-from bcofast._kernels cimport BCO_NORMALS_PER_STEP, BCO_STREAMS, vec
+from bcofast.core.arrays cimport address
+from bcofast.core.kernels cimport BCO_NORMALS_PER_STEP, BCO_STREAMS, vec
 
 import numpy as np
 
-from bcofast._checks import generator
+from bcofast.core.checks import generator
 
 cdef enum:
     BLOCK = 512  # values made at once: enough to fill the vector units, and small in the cache

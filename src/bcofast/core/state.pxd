@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-cimport bcofast._errors
+cimport bcofast.core.errors
 
 
 cdef class Stateful:

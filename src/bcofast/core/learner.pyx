@@ -6,17 +6,17 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, isinf, isnan
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport address, new_vector
+from bcofast.core.arrays cimport address, new_vector
 
 import threading
 import time
 import warnings
 
-from bcofast._archive import write
-from bcofast._saveable import array_bytes, from_tree, to_tree
-from bcofast._signature import SignatureFromDocstring
-from bcofast._state import rebuild
+from bcofast.core.signature import SignatureFromDocstring
+from bcofast.core.state import rebuild
 from bcofast.sets.base import ConvexSet
+from bcofast.storage.archive import write
+from bcofast.storage.saveable import array_bytes, from_tree, to_tree
 
 # A file's settings may call for no array that is larger than twice its own arrays, plus this.
 SPARE_BYTES = 2**24

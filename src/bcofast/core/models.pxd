@@ -1,4 +1,4 @@
-cimport bcofast._errors
+cimport bcofast.core.errors
 
 
 cdef class Model:

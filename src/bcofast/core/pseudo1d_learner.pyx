@@ -4,7 +4,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport sqrt
 from libc.string cimport memcpy
 
-from bcofast._arrays cimport (
+from bcofast.core.arrays cimport (
     address,
     all_finite,
     count_points,
@@ -12,16 +12,16 @@ from bcofast._arrays cimport (
     read_points,
     read_vector,
 )
-from bcofast._kernels cimport vec
-from bcofast.learners.base cimport Learner
-from bcofast.pseudo1d._reach cimport new_reach
-from bcofast.pseudo1d.models cimport read_model
+from bcofast.core.kernels cimport vec
+from bcofast.core.learner cimport Learner
+from bcofast.core.models cimport read_model
+from bcofast.core.reach cimport new_reach
 
 import numpy as np
 
-from bcofast._checks import generator, positive
-from bcofast._saveable import from_tree, to_tree
+from bcofast.core.checks import generator, positive
 from bcofast.sets.base import checked_domain
+from bcofast.storage.saveable import from_tree, to_tree
 
 cdef enum:
     BISECTIONS = 60

@@ -1,4 +1,4 @@
-"""Turns objects into trees for `_archive`, and back.
+"""Turns objects into trees for `archive`, and back.
 
 A class takes part through two methods: `_to_tree()` gives a dict of JSON values and arrays, and the
 classmethod `_from_tree(tree, given)` rebuilds the object. It must trust nothing in that tree, and
@@ -13,9 +13,9 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from bcofast._archive import Tree, write
-from bcofast._checks import Floats, frozen
-from bcofast._files import FilePath
+from bcofast.core.checks import Floats, frozen
+from bcofast.storage.archive import Tree, write
+from bcofast.storage.files import FilePath
 
 T = TypeVar("T")
 

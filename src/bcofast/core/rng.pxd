@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from bcofast._kernels cimport bco_rng
-from bcofast._state cimport Stateful
+from bcofast.core.kernels cimport bco_rng
+from bcofast.core.state cimport Stateful
 
 
 cdef class Generator(Stateful):

@@ -1,9 +1,9 @@
 from typing import Any, SupportsFloat
 
-from bcofast._checks import Floats
-from bcofast._files import FilePath
-from bcofast._state import Stateful
+from bcofast.core.checks import Floats
+from bcofast.core.state import Stateful
 from bcofast.sets.base import ConvexSet
+from bcofast.storage.files import FilePath
 
 def checked_learner(learner: object) -> Learner: ...
 

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from bcofast._checks import Floats, Seed
-from bcofast._state import Stateful
+from bcofast.core.checks import Floats, Seed
+from bcofast.core.state import Stateful
 
 class Generator(Stateful):
     def __init__(self, rng: Seed) -> None: ...

@@ -2,8 +2,8 @@ cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
 
-from bcofast._state cimport Stateful
-from bcofast.learners._tickets cimport Tickets
+from bcofast.core.state cimport Stateful
+from bcofast.core.tickets cimport Tickets
 
 
 cdef extern from "pythread.h":

@@ -4,9 +4,9 @@ cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.string cimport memcpy
 
-from bcofast._kernels cimport vec
+from bcofast.core.kernels cimport vec
 
-from bcofast._checks import real_array
+from bcofast.core.checks import real_array
 
 cnp.import_array()
 
