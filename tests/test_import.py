@@ -25,7 +25,8 @@ def test_only_numpy_and_the_lower_layers_are_imported():
     libraries = {name[0] for name in modules if "cython" not in name[0]} - sys.stdlib_module_names
     assert libraries <= {"bcofast", "numpy"}
     layers = {name[1] for name in modules if name[0] == "bcofast" and name[1:]} & {*SUBMODULES}
-    assert layers == {"core", "learners", "pseudo1d", "running", "sets", "storage", "theory"}
+    families = "adaptive", "learners", "pseudo1d", "published"
+    assert layers == {*families, "core", "running", "sets", "storage", "theory"}
 
 
 def test_every_name_is_listed_and_found():

@@ -2,8 +2,8 @@
 
 from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
 
-from bcofast.pseudo1d.kernelized import KernelizedEXP3
-from bcofast.pseudo1d.ogd import Pseudo1dOGD
+from bcofast.published.kernelized import KernelizedEXP3
+from bcofast.published.pseudo1d_ogd import Pseudo1dOGD
 from bcofast.theory import kernelized_schedule, pseudo1d_ogd_schedule
 
 

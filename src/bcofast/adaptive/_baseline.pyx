@@ -6,8 +6,8 @@ Whatever is predicted here no longer hides the effect of a probe.
 cimport cython
 from libc.math cimport fabs, sqrt
 
+from bcofast.core.covariance cimport new_covariance
 from bcofast.core.kernels cimport vec
-from bcofast.pseudo1d._covariance cimport new_covariance
 
 cdef double PRIOR = 0.75  # the variance that the context may explain, over that of the noise
 # The regression forgets at the rate HASTE / (count + YOUTH), or more: early losses are noisier.

@@ -2,17 +2,17 @@
 
 from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 
+from bcofast.adaptive._baseline cimport Baseline
+from bcofast.adaptive._bearings cimport Bearings
+from bcofast.adaptive._change cimport Watch
+from bcofast.adaptive._noise cimport Noise
+from bcofast.adaptive._scout cimport Scout
+from bcofast.adaptive._shape cimport Forecast, Pair, Shape, expected_terms
+from bcofast.core.covariance cimport new_covariance
+from bcofast.core.estimate cimport Estimate
 from bcofast.core.kernels cimport vec
 from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
 from bcofast.core.reach cimport Interval, Reach, new_reach
-from bcofast.pseudo1d._baseline cimport Baseline
-from bcofast.pseudo1d._bearings cimport Bearings
-from bcofast.pseudo1d._change cimport Watch
-from bcofast.pseudo1d._covariance cimport new_covariance
-from bcofast.pseudo1d._estimate cimport Estimate
-from bcofast.pseudo1d._noise cimport Noise
-from bcofast.pseudo1d._scout cimport Scout
-from bcofast.pseudo1d._shape cimport Forecast, Pair, Shape, expected_terms
 from bcofast.sets._maps cimport AffineMap
 
 import numpy as np

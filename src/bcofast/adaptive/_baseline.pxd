@@ -1,7 +1,7 @@
 cimport cython
 
+from bcofast.core.covariance cimport Covariance
 from bcofast.core.state cimport Stateful
-from bcofast.pseudo1d._covariance cimport Covariance
 
 
 @cython.final

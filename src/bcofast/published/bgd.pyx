@@ -3,7 +3,7 @@
 from libc.math cimport fabs
 
 from bcofast.core.kernels cimport bco_descent, vec
-from bcofast.learners._descent cimport SphereDescent
+from bcofast.published._descent cimport SphereDescent
 
 from bcofast.core.checks import positive
 from bcofast.sets.base import checked_domain

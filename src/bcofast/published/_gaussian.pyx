@@ -7,12 +7,12 @@ lifted back as a rank-one change.
 cimport cython
 from libc.math cimport sqrt
 
+from bcofast.core.covariance cimport new_covariance
+from bcofast.core.estimate cimport Estimate
 from bcofast.core.kernels cimport vec
 from bcofast.core.pseudo1d_learner cimport Ask
 from bcofast.core.reach cimport Interval, Reach, new_reach
-from bcofast.pseudo1d._belief cimport Belief
-from bcofast.pseudo1d._covariance cimport new_covariance
-from bcofast.pseudo1d._estimate cimport Estimate
+from bcofast.published._belief cimport Belief
 
 import numpy as np
 

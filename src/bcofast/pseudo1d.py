@@ -1,11 +1,9 @@
 """Learners that play one number, which a known model makes from their weights and a context."""
 
+from bcofast.adaptive import ContextualOptimizer
 from bcofast.core.models import CustomModel, Exponential, Linear, Link, Logistic, Model
 from bcofast.core.pseudo1d_learner import Pseudo1dLearner
-from bcofast.pseudo1d.contextual import ContextualOptimizer
-from bcofast.pseudo1d.kernelized import KernelizedEXP3
-from bcofast.pseudo1d.ogd import Pseudo1dOGD
-from bcofast.pseudo1d.optpbco import OptPBCO
+from bcofast.published import KernelizedEXP3, OptPBCO, Pseudo1dOGD
 
 __all__ = [
     "ContextualOptimizer",

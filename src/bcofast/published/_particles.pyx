@@ -12,7 +12,7 @@ from bcofast.core.pseudo1d_learner cimport Ask
 from bcofast.core.reach cimport Interval
 from bcofast.core.rng cimport Uniforms
 from bcofast.core.state cimport is_rebuilding
-from bcofast.pseudo1d._belief cimport Belief
+from bcofast.published._belief cimport Belief
 from bcofast.sets._projectors cimport Projector
 
 import numpy as np

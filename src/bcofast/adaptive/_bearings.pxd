@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from bcofast.core.estimate cimport Estimate
 from bcofast.core.state cimport Stateful
-from bcofast.pseudo1d._estimate cimport Estimate
 
 
 @cython.final

@@ -5,7 +5,7 @@ from libc.math cimport NAN, fabs, isnan
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from bcofast.learners._descent cimport SphereDescent
+from bcofast.published._descent cimport SphereDescent
 
 from bcofast.sets.base import checked_domain
 from bcofast.theory import two_point_schedule

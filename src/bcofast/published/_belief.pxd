@@ -1,7 +1,7 @@
 from bcofast.core.pseudo1d_learner cimport Ask
 from bcofast.core.reach cimport Interval
 from bcofast.core.state cimport Stateful
-from bcofast.pseudo1d._line cimport Line
+from bcofast.published._line cimport Line
 from bcofast.sets._maps cimport AffineMap
 
 

@@ -1,5 +1,5 @@
 from bcofast.core.checks import Seed
-from bcofast.learners._descent import SphereDescent
+from bcofast.published._descent import SphereDescent
 from bcofast.sets.base import ConvexSet
 
 class BGD(SphereDescent):
