@@ -6,7 +6,7 @@ from native import absolute
 from scipy import stats
 
 import bcofast as bco
-from bcofast.published._line import one_round
+from bcofast.published._kernelized_parts import one_round
 
 RANDOM = np.random.default_rng(0)
 SCORES, MASSES = RANDOM.uniform(-1, 2, 32), RANDOM.dirichlet(np.ones(32))

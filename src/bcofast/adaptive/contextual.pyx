@@ -2,14 +2,18 @@
 
 from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 
-from bcofast.adaptive._baseline cimport Baseline
-from bcofast.adaptive._bearings cimport Bearings
-from bcofast.adaptive._change cimport Watch
-from bcofast.adaptive._noise cimport Noise
-from bcofast.adaptive._scout cimport Scout
-from bcofast.adaptive._shape cimport Forecast, Pair, Shape, expected_terms
-from bcofast.core.covariance cimport new_covariance
-from bcofast.core.estimate cimport Estimate
+from bcofast.adaptive._contextual_parts cimport (
+    Baseline,
+    Bearings,
+    Forecast,
+    Noise,
+    Pair,
+    Scout,
+    Shape,
+    Watch,
+    expected_terms,
+)
+from bcofast.core.kalman cimport Estimate, new_covariance
 from bcofast.core.kernels cimport vec
 from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
 from bcofast.core.reach cimport Interval, Reach, new_reach

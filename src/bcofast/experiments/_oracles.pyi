@@ -1,7 +1,7 @@
 from numpy.typing import ArrayLike
 
 from bcofast.core.checks import Floats
-from bcofast.running._oracle import Oracle
+from bcofast.running._loop import Oracle
 
 class NoisyOracle(Oracle):
     def evaluate(self, t: int, x: ArrayLike) -> tuple[float, Floats]: ...

@@ -6,7 +6,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
 from bcofast.core.arrays cimport address, new_vector, read_vector
 from bcofast.core.kernels cimport vec
-from bcofast.running._oracle cimport Oracle
+from bcofast.running._loop cimport Oracle
 
 cdef enum Shape:
     LINEAR

@@ -1,8 +1,16 @@
 from bcofast.core.checks import Seed
-from bcofast.published._descent import SphereDescent
+from bcofast.core.learner import PointLearner
 from bcofast.sets.base import ConvexSet
 
-class BGD(SphereDescent):
+class _SphereDescent(PointLearner):
+    @property
+    def alpha(self) -> float: ...
+    @property
+    def delta(self) -> float: ...
+    @property
+    def eta(self) -> float: ...
+
+class BGD(_SphereDescent):
     def __init__(
         self,
         domain: ConvexSet,

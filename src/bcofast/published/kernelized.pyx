@@ -4,12 +4,10 @@ from libc.stdint cimport int64_t
 
 from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
 from bcofast.core.reach cimport Interval
-from bcofast.published._belief cimport Belief
-from bcofast.published._line cimport BLOCK, Play
+from bcofast.published._kernelized_parts cimport BLOCK, Belief, Play
 
 from bcofast.core.checks import count
-from bcofast.published._gaussian import Gaussian
-from bcofast.published._particles import Particles
+from bcofast.published._kernelized_parts import Gaussian, Particles
 from bcofast.theory import kernelized_schedule
 
 PARTICLES = 1024

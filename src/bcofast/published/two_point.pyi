@@ -1,8 +1,8 @@
 from bcofast.core.checks import Seed
-from bcofast.published._descent import SphereDescent
+from bcofast.published.bgd import _SphereDescent
 from bcofast.sets.base import ConvexSet
 
-class TwoPointBGD(SphereDescent):
+class TwoPointBGD(_SphereDescent):
     def __init__(
         self, domain: ConvexSet, *, horizon: int, lipschitz: float, rng: Seed = None
     ) -> None: ...

@@ -5,7 +5,7 @@ from libc.math cimport NAN, fabs, isnan
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from bcofast.published._descent cimport SphereDescent
+from bcofast.published.bgd cimport _SphereDescent
 
 from bcofast.sets.base import checked_domain
 from bcofast.theory import two_point_schedule
@@ -18,7 +18,7 @@ cdef enum:
     DIRECTION
 
 
-cdef class TwoPointBGD(SphereDescent):
+cdef class TwoPointBGD(_SphereDescent):
     """Two-point feedback (Agarwal, Dekel and Xiao, 2010), with regret of order √(dT).
 
     A round is two asks, y + δu and then y - δu, which must be measured on the same loss function,

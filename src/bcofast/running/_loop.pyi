@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from bcofast.core.checks import Floats
 from bcofast.core.learner import Learner
 from bcofast.core.state import Stateful
-from bcofast.running._oracle import Oracle
+
+class Oracle(Stateful): ...
 
 class Loop(Stateful):
     def __init__(

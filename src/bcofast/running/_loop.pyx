@@ -9,7 +9,6 @@ from libc.string cimport memcpy, memset
 from bcofast.core.arrays cimport address, copy_vector, count_points, read_rows, read_vector
 from bcofast.core.learner cimport Learner, read_loss
 from bcofast.core.state cimport Stateful
-from bcofast.running._oracle cimport Oracle, native_loss
 
 import numpy as np
 
@@ -19,6 +18,10 @@ cdef double SLICE = 0.02
 cdef double QUICK = 1e-5
 cdef enum:
     LONGEST_STRIDE = 512
+
+
+cdef class Oracle(Stateful):
+    """A compiled loss that knows its comparator."""
 
 
 @cython.final

@@ -22,8 +22,7 @@ from bcofast.core.learner import Learner, checked_learner
 from bcofast.core.native import native_addresses
 from bcofast.learners.optimizer import Optimizer
 from bcofast.running._contexts import context_blocks
-from bcofast.running._loop import Loop
-from bcofast.running._oracle import Oracle
+from bcofast.running._loop import Loop, Oracle
 from bcofast.running.result import Result, Trace
 from bcofast.sets import ConvexSet
 

@@ -16,7 +16,7 @@ from bcofast.sets._geometry import Geometry, analyse
 from bcofast.sets._maps import AffineMap, DenseMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets._reduction import Reduction, eliminate_equalities
-from bcofast.sets._walk import hit_and_run
+from bcofast.sets._samplers import hit_and_run
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet
 from bcofast.sets.box import Box
 from bcofast.storage.archive import Tree

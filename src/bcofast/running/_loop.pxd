@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from bcofast.core.state cimport Stateful
 
+
 ctypedef void (*native_loss)(
     int64_t t, const double *x, int64_t n, double *out, void *data
 ) noexcept nogil

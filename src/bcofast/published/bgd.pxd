@@ -6,7 +6,7 @@ from bcofast.sets._maps cimport AffineMap
 from bcofast.sets._projectors cimport Projector
 
 
-cdef class SphereDescent(PointLearner):
+cdef class _SphereDescent(PointLearner):
     # Probes at y + δu for a uniform unit vector u, and steps along u. In a memo, a direction is
     # its inverse norm, then its single-precision entries, padded to a multiple of four.
     cdef readonly double alpha, delta, eta

@@ -1,9 +1,0 @@
-from bcofast.core.learner import PointLearner
-
-class SphereDescent(PointLearner):
-    @property
-    def alpha(self) -> float: ...
-    @property
-    def delta(self) -> float: ...
-    @property
-    def eta(self) -> float: ...

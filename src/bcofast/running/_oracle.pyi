@@ -1,3 +1,0 @@
-from bcofast.core.state import Stateful
-
-class Oracle(Stateful): ...

@@ -1,5 +1,0 @@
-"""A compiled loss that knows its comparator."""
-
-
-cdef class Oracle(Stateful):
-    pass

@@ -1,3 +1,0 @@
-from bcofast.core.checks import Floats, Seed
-
-def hit_and_run(rows: Floats, n: int, rng: Seed) -> Floats: ...
