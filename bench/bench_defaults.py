@@ -10,14 +10,12 @@ from peers import Cbzo
 
 import bcofast as bco
 
-TARGETS = {4: 5, 10: 4, 100: 2}
 
-
-@pytest.mark.parametrize("dim", [2, 4, 10, 16, 37, 100, 300])
+@pytest.mark.parametrize("dim", [2, 4, 10, 14, 15, 30, 100, 256, 300])
 @pytest.mark.parametrize("reach", [0.7, 1.5], ids=["interior", "on a face"])
 def test_optimizer(race, dim, reach):
     """Both sides pay for the same loss, whose time is included."""
-    rounds, peer_rounds, random = 10_000, 2_000 if dim < 300 else 200, np.random.default_rng(0)
+    rounds, peer_rounds, random = 10_000, 2_000 if dim < 200 else 200, np.random.default_rng(0)
     goal = random.uniform(-reach, reach, dim).tolist()
     errors = (0.05 * dim**0.5 * random.standard_normal(rounds)).tolist()
 
@@ -36,7 +34,8 @@ def test_optimizer(race, dim, reach):
                 told = []
 
     job = f"Optimizer, optimum {'interior' if reach < 1 else 'on a face'}, d={dim}"
-    race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=TARGETS.get(dim), turns=3)
+    target = 5 if dim == 4 else 3
+    race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=target, turns=3)
 
 
 @pytest.mark.parametrize("dim", [3, 10, 50, 300])

@@ -68,6 +68,8 @@ typedef struct {
                      ptrdiff_t stride, const int64_t *chosen, ptrdiff_t rows, ptrdiff_t n);
     void (*multiply_panels)(double *out, const double *offset, const double *panels,
                             const int64_t *starts, ptrdiff_t n, const double *x, ptrdiff_t k);
+    void (*add_products)(double *out, double a, const double *x, const double *y, ptrdiff_t stride,
+                         ptrdiff_t depth, ptrdiff_t columns);
     void (*solve_upper)(double *x, const double *matrix, ptrdiff_t stride, ptrdiff_t n);
     void (*rotate)(double *x, double *y, double c, double s, ptrdiff_t n);
 

@@ -71,6 +71,30 @@ KERNEL void multiply_panels(double *restrict out, const double *offset, const do
     }
 }
 
+/* A whole register. Each lane has a sum of its own, so its width does not change the result. */
+typedef double wide __attribute__((vector_size(8 * BCO_WIDTH), aligned(8), may_alias));
+
+/* `add_products` for one or two registers of columns, whose sums stay in registers. */
+KERNEL void add_tile(double *out, double a, const double *x, const double *y, ptrdiff_t stride,
+                     ptrdiff_t depth, const int registers) {
+    wide sums[4][2] = {0};
+    for (ptrdiff_t r = 0; r < depth; r++, x += stride, y += stride)
+        for (int i = 0; i < 4; i++)
+            for (int k = 0; k < registers; k++) sums[i][k] += x[i] * ((const wide *)y)[k];
+    for (int i = 0; i < 4; i++)
+        for (int k = 0; k < registers; k++) ((wide *)(out + i * stride))[k] += a * sums[i][k];
+}
+
+/* Four rows of out += a X' Y. X has four columns, and Y a multiple of eight. Both have `depth`
+ * rows. All three matrices have the same stride. */
+KERNEL void add_products(double *out, double a, const double *x, const double *y, ptrdiff_t stride,
+                         ptrdiff_t depth, ptrdiff_t columns) {
+    ptrdiff_t j = 0;
+    for (; j + 2 * BCO_WIDTH <= columns; j += 2 * BCO_WIDTH)
+        add_tile(out + j, a, x, y + j, stride, depth, 2);
+    if (j < columns) add_tile(out + j, a, x, y + j, stride, depth, 1);
+}
+
 /* x = R^-1 x for an upper triangular R */
 KERNEL void solve_upper(double *restrict x, const double *matrix, ptrdiff_t stride, ptrdiff_t n) {
     ptrdiff_t end = n;

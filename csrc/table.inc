@@ -49,6 +49,7 @@ const bco_kernels BCO_TABLE = {
     .multiply = multiply,
     .add_rows = add_rows,
     .multiply_panels = multiply_panels,
+    .add_products = add_products,
     .solve_upper = solve_upper,
     .rotate = rotate,
     .reweight = reweight,

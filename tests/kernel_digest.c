@@ -35,6 +35,9 @@ int main(void) {
             vec->sum_above(sums + 6, y, 0.3, -0.4, n);
             vec->multiply(z, matrix, N, NULL, n, y, n);
             vec->add_rows(z, 0.1, x, matrix, N, NULL, n, n);
+            double products[4 * N] = {0};
+            vec->add_products(products, 0.3, matrix + 1, matrix, N, n, n / 8 * 8);
+            hash = absorb(hash, products, sizeof products);
             vec->solve_upper(z, matrix, N, n);
             vec->rotate(y, z, 0.6, 0.8, n);
             sums[0] = vec->sum(z, n), sums[1] = vec->dot(y, z, n);

@@ -11,7 +11,7 @@ from discovery import subclasses
 import bcofast as bco
 from bcofast.sets.base import UnsuitableSetError
 
-KINDS = subclasses(bco.Learner, bco.published, bco.adaptive, bco.learners)
+KINDS = subclasses(bco.Learner, bco.published, bco.adaptive)
 ARGUMENTS = {"horizon": 100, "loss_bound": 3, "gradient_bound": 9, "lipschitz": 1, "smoothness": 20}
 CONTEXTS = np.random.default_rng(0).uniform(-0.2, 0.2, (1000, 20))
 

@@ -248,12 +248,13 @@ def test_rounds_are_a_total_and_another_command_is_another_run():
         assert len(pids()) == runs
 
 
-def test_the_state_does_not_grow():
+def test_the_state_grows_only_by_its_observations():
     sizes = []
     for rounds in (20, 200):
         assert tune(f"--rounds {rounds} {FILES}") == 0
         sizes.append(os.path.getsize("run.state"))
-    assert sizes[1] < sizes[0] + 100
+    numbers = len(bco.load("run.state").parameters) + 1
+    assert sizes[1] < sizes[0] + 180 * 8 * numbers + 100
 
 
 @pytest.mark.parametrize(

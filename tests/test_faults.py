@@ -104,7 +104,7 @@ def test_a_new_process_goes_on_bit_for_bit(tmp_path):
 
 
 def test_nothing_grows_over_a_million_rounds():
-    """State of a fixed size is also what keeps a round's time flat."""
+    """State of a bounded size is also what keeps a round's time flat."""
     tuner = Tuner({"x": Real(0, 1), "n": Integer(0, 9)}, rng=0)
     errors = np.random.default_rng(0).normal(0, 0.1, 1009).tolist()
 
@@ -118,7 +118,7 @@ def test_nothing_grows_over_a_million_rounds():
         for value in tree.values():
             yield from arrays(value) if isinstance(value, dict) else [np.asarray(value)]
 
-    assert play(1000) == play(1_000_000)
+    assert play(1024) >= play(1_000_000)  # the store of observations is full at 1,024
     tracemalloc.start()
     play(20_000)
     left, _ = tracemalloc.get_traced_memory()

@@ -26,7 +26,7 @@ def test_only_numpy_and_the_lower_layers_are_imported():
     assert libraries <= {"bcofast", "numpy"}
     layers = {name[1] for name in modules if name[0] == "bcofast" and name[1:]} & {*SUBMODULES}
     families = "adaptive", "learners", "pseudo1d", "published"
-    assert layers == {*families, "core", "running", "sets", "storage", "theory"}
+    assert layers == {*families, "core", "estimation", "running", "sets", "storage", "theory"}
 
 
 def test_every_name_is_listed_and_found():

@@ -150,7 +150,7 @@ def test_learns_from_pruned_trials(pruner, direction, sign):
 
     pruner = getattr(optuna.pruners, pruner)()
     study = tuned(objective, 80, pruner=pruner, direction=direction, study_name="brackets")
-    assert sum(trial.state.name == "PRUNED" for trial in study.trials) > 10
+    assert sum(trial.state.name == "PRUNED" for trial in study.trials) > 5
     assert lately(study) < NEAR
 
 

@@ -151,7 +151,7 @@ def test_other_values_are_refused(value):
         encoded({"value": value})
 
 
-def framed(header, data=b"", version=1):
+def framed(header, data=b"", version=2):
     sizes = np.array([version, len(header), len(data)], "<u8").tobytes()
     body = b"\x89BCO\r\n\x1a\n" + sizes + header + data
     return body + hashlib.sha256(body).digest()
@@ -172,7 +172,7 @@ def refused(path, content, cause=""):
     [
         ("empty", b""),
         ("not a file that bcofast saved", b"\x80\x04K\x01."),
-        ("version, 2, is newer", framed(b"{}", version=2)),
+        ("version, 3, is newer", framed(b"{}", version=3)),
         ("damaged", framed(b"{}") + b"\n"),
         ("checksum", framed(b"{}").replace(b"{}", b"[]")),
         ("malformed", framed(b"[" * 100_000)),
@@ -215,7 +215,10 @@ FACE = "state.projector.inner.face"
         ("BGD", {"settings.domain.geometry.center": [0.0]}, "'center' has the wrong"),
         ("OGD", {f"{FACE}.size": [1], f"{FACE}.tight": [99] * 5}, "Face contradicts"),
         ("OGD", {f"{FACE}.fixed_count": [1], f"{FACE}.fixed": [-1] * 4}, "Face contradicts"),
-        ("Optimizer", {"state.opening.count": [10**6]}, "out of range"),
+        ("Optimizer", {"state.internal.failures.count": [10**6]}, "out of range"),
+        ("Optimizer", {"state.internal.planner.working": [-1] * 10}, "Planner contradicts"),
+        ("Optimizer", {"state.observations.losses": [1.0]}, "observations do not fit"),
+        ("Tuner", {"state.internal.best": [1.0, 1.0, 1.0, 7.0]}, "contradicts"),
         ("Pseudo1dOGD", {"state.uniforms.left": [1]}, "contradicts"),
         ("Pseudo1dOGD", {"kind": "Pseudo1dLearner", "state": {}}, "contradicts"),
         ("particles", {"settings.particles": 10**7}, "larger 'logs' than was saved"),

@@ -105,13 +105,15 @@ def test_open_asks_are_limited(new_player):
     core.cancel(1_000_000)
 
 
-def test_nan_is_counted_and_teaches_nothing(player):
+@pytest.mark.parametrize("missing", [np.nan, np.ma.masked, np.ma.masked_all(1)], ids=repr)
+def test_a_failed_measurement_is_counted_and_gives_no_loss(player, missing):
     future(player, 5)
     asked, twin = player.ask(), copy.deepcopy(player)
-    player.tell(*asked, np.nan)
+    player.tell(*asked, missing)
     twin.core.cancel(asked[1])
     assert (player.core.rounds, player.core.failed) == (6, 1)
-    np.testing.assert_array_equal(player.recommend(), twin.recommend())
+    if not isinstance(player.core, bco.Optimizer | bco.Tuner):  # they learn where points fail
+        np.testing.assert_array_equal(player.recommend(), twin.recommend())
 
 
 @pytest.mark.parametrize(

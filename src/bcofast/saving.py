@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bcofast.learners import Learner
+from bcofast.migrations import migrated
 from bcofast.pseudo1d import Model
 from bcofast.sets import ConvexSet
 from bcofast.storage.archive import read
@@ -21,6 +22,9 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeE
 
 def load(path: FilePath, *, domain: ConvexSet | None = None, model: Model | None = None) -> Any:
     """Open a saved learner or tuner, which continues bit for bit. No code in a file is ever run.
+
+    An `Optimizer` or `Tuner` that an earlier release saved keeps its counts, recommendation and
+    open asks, and goes on from what it had learnt, but may play other points from there.
 
     Parameters
     ----------
@@ -44,7 +48,7 @@ def load(path: FilePath, *, domain: ConvexSet | None = None, model: Model | None
     name, given = os.fsdecode(path), Given(domain=domain, model=model)
     try:
         with np.errstate(all="ignore"):
-            loaded: Any = from_tree(read(name), given, Learner, Tuner)
+            loaded: Any = from_tree(migrated(*read(name), given), given, Learner, Tuner)
     except ValueError as error:
         raise ValueError(f"cannot load {name}: {error}") from error
     except MALFORMED as error:

@@ -22,9 +22,17 @@ LARGEST = 1e100
 MAX_DIM = 10_000_000
 
 
+def is_masked(values: object) -> bool:
+    """Whether any entry is masked. Plain values do not pay for the import of `numpy.ma`."""
+    is_subclass = isinstance(values, np.ndarray) and type(values) is not np.ndarray
+    return is_subclass and np.ma.is_masked(values)
+
+
 def real_array(values: ArrayLike, name: str) -> Floats:
-    """`values` as a C-contiguous float64 array, copied only if need be."""
+    """`values` as a C-contiguous float64 array, copied only if need be. Masked entries are NaN."""
     try:
+        if is_masked(values):
+            values = np.ma.asarray(values, float).filled(np.nan)
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")

@@ -90,6 +90,10 @@ cdef extern from "kernels.h" nogil:
             double *out, const double *offset, const double *panels, const int64_t *starts,
             Py_ssize_t n, const double *x, Py_ssize_t k
         ) noexcept nogil
+        void (*add_products)(
+            double *out, double a, const double *x, const double *y, Py_ssize_t stride,
+            Py_ssize_t depth, Py_ssize_t columns
+        ) noexcept nogil
         void (*solve_upper)(
             double *x, const double *matrix, Py_ssize_t stride, Py_ssize_t n
         ) noexcept nogil

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.pystate cimport PyThreadState, PyThreadState_Get
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, isinf, isnan
+from libc.math cimport INFINITY, NAN, isinf, isnan
 from libc.string cimport memcpy
 
 from bcofast.core.arrays cimport address, new_vector
@@ -12,6 +12,7 @@ import threading
 import time
 import warnings
 
+from bcofast.core.checks import is_masked
 from bcofast.core.signature import SignatureFromDocstring
 from bcofast.core.state import rebuild
 from bcofast.sets.base import ConvexSet
@@ -35,7 +36,7 @@ cdef inline uint64_t this_thread() noexcept:
 
 cdef double read_loss(object loss) except? -1:
     if not isinstance(loss, float) and getattr(loss, "size", None) == 1 and hasattr(loss, "item"):
-        loss = loss.item()  # an array of one
+        loss = NAN if is_masked(loss) else loss.item()  # an array of one
     try:
         return loss
     except TypeError:
@@ -57,7 +58,7 @@ cdef class LatestTicket:
 cdef class Learner(Stateful):
     """The base of all learners.
 
-    A NaN loss is a failed measurement: it is counted, and nothing is learnt from it. A call that
+    A NaN loss is a failed measurement: it is counted, and says nothing of the loss. A call that
     raises leaves the learner as it was. Calls from several threads are safe.
 
     Attributes

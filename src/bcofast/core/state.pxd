@@ -15,6 +15,7 @@ cdef class Stateful:
     cdef double *keep_doubles(self, str name, Py_ssize_t n) except NULL
     cdef int64_t *keep_ints(self, str name, Py_ssize_t n) except NULL
     cdef int keep_double(self, str name, double *field) except -1
+    cdef int keep_struct(self, str name, void *doubles, size_t size) except -1
     cdef int keep_int(self, str name, int64_t *field, int64_t least=*, int64_t most=*) except -1
     cdef int keep_part(self, str name, Stateful part) except -1
     cdef double *scratch(self, Py_ssize_t n) except NULL

@@ -71,7 +71,11 @@ cdef class Stateful:
         return <int64_t *>self.allocate(name, n, np.int64)
 
     cdef int keep_double(self, str name, double *field) except -1:
-        self.kept[name] = view(field, 1, np.dtype(np.float64))
+        self.keep_struct(name, field, sizeof(double))
+
+    cdef int keep_struct(self, str name, void *doubles, size_t size) except -1:
+        """A struct of `size` bytes, all of whose members are doubles."""
+        self.kept[name] = view(doubles, size // sizeof(double), np.dtype(np.float64))
 
     cdef int keep_int(self, str name, int64_t *field, int64_t least=-LARGEST_COUNT,
                       int64_t most=LARGEST_COUNT) except -1:

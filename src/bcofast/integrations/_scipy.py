@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast.core.checks import Floats, count, real_array, set_point
+from bcofast.core.checks import Floats, count, is_masked, real_array, set_point
 from bcofast.learners import Optimizer
 from bcofast.sets import Box, ConvexSet, Polytope
 
@@ -185,4 +185,4 @@ def _one_number(value: Any) -> float:
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biufO" or value is None:
         raise ValueError(f"fun must return one real number, not {value!r}")
-    return float(array.item())
+    return math.nan if is_masked(value) else float(array.item())

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bcofast.adaptive import Optimizer
 from bcofast.core.checks import count
 from bcofast.core.learner import Learner, checked_learner
 from bcofast.core.native import native_addresses
-from bcofast.learners.optimizer import Optimizer
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop, Oracle
 from bcofast.running.result import Result, Trace

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bcofast.core.checks import Floats, count, frozen, generator, positive, real_array
 from bcofast.sets._barriers import BallBarrier, Barrier, MappedBarrier
+from bcofast.sets._constraints import Constraints
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BallProjector, LocalProjector, Projector
 from bcofast.storage.archive import Tree
@@ -171,6 +172,11 @@ class ConvexSet(ABC):
     def _bounds(self) -> tuple[Floats, Floats]:
         """Limits on each coordinate, to which a point is clipped so that they hold exactly."""
         return np.full(self.dim, -np.inf), np.full(self.dim, np.inf)
+
+    @property
+    def _inequalities(self) -> Constraints | None:
+        """The set as linear constraints in the user's coordinates, if it was given in that way."""
+        return None
 
     @property
     def _facets(self) -> Floats | None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bcofast.core.checks import Floats, check_order, frozen, set_data
 from bcofast.sets._barriers import Barrier, CubeBarrier, MappedBarrier
+from bcofast.sets._constraints import Constraints
 from bcofast.sets._maps import AffineMap, AxisMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets._samplers import in_box
@@ -75,6 +76,10 @@ class Box(ConvexSet):
     @property
     def _bounds(self) -> tuple[Floats, Floats]:
         return self.lb, self.ub
+
+    @property
+    def _inequalities(self) -> Constraints:
+        return Constraints(np.zeros((0, self.dim)), np.zeros(0), np.zeros(0), self.lb, self.ub)
 
     @property
     def _facets(self) -> Floats:

@@ -138,6 +138,10 @@ class Polytope(ConvexSet):
         return self._constraints.lb, self._constraints.ub
 
     @property
+    def _inequalities(self) -> Constraints:
+        return self._shape._inequalities if isinstance(self._shape, Box) else self._constraints
+
+    @property
     def _facets(self) -> Floats:
         shape = self._shape
         return shape._facets if isinstance(shape, Box) else shape.rows @ shape.inverse

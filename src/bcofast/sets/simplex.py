@@ -8,6 +8,7 @@ import numpy as np
 
 from bcofast.core.checks import MAX_DIM, Floats, count, frozen, positive
 from bcofast.sets._barriers import Barrier, SimplexBarrier
+from bcofast.sets._constraints import Constraints
 from bcofast.sets._maps import AffineMap, SumZeroMap
 from bcofast.sets._projectors import Projector, SimplexProjector
 from bcofast.sets._samplers import in_simplex
@@ -45,6 +46,11 @@ class Simplex(ConvexSet):
     @property
     def _bounds(self) -> tuple[Floats, Floats]:
         return np.zeros(self.dim), np.full(self.dim, self.total)
+
+    @property
+    def _inequalities(self) -> Constraints:
+        total = np.array([self.total / self.dim])
+        return Constraints(np.full((1, self.dim), 1 / self.dim), total, total, *self._bounds)
 
     @property
     def _facets(self) -> Floats:

@@ -18,7 +18,7 @@ Tree: TypeAlias = dict[str, Any]
 Place: TypeAlias = list[str | int]
 
 MAGIC = b"\x89BCO\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 #: The magic, the version, and the lengths of the header and of the arrays.
 PREFIX = struct.Struct("<8sQQQ")
 DIGEST_SIZE = 32
@@ -29,12 +29,12 @@ def write(path: FilePath, tree: Tree) -> None:
     write_atomically(path, encode(tree))
 
 
-def read(path: FilePath) -> Tree:
-    """Raises a ValueError that gives the cause, but not the file's name."""
+def read(path: FilePath) -> tuple[Tree, int]:
+    """The tree and its format version. A ValueError gives the cause, but not the file's name."""
     with open(path, "rb") as file:
         prefix = file.read(PREFIX.size)
         _read_prefix(prefix)  # before a foreign file of any size is read
-        return decode(prefix + file.read())
+        return decode(prefix + file.read()), PREFIX.unpack(prefix)[1]
 
 
 def encode(tree: Tree) -> list[bytes | memoryview]:

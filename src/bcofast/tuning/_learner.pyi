@@ -1,7 +1,7 @@
 from typing import Any, SupportsFloat
 
+from bcofast.adaptive.optimizer import Optimizer
 from bcofast.core.checks import Floats, Seed
-from bcofast.learners.optimizer import Optimizer
 from bcofast.tuning._codec import Codec
 from bcofast.tuning._space import Space
 

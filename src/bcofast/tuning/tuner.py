@@ -219,7 +219,9 @@ class Tuner(Saveable):
         region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
         space = Space(parameters, tree["constraints"], region)
         self._start = saved_array(tree, "start", space.size)
-        learner = rebuild(GridOptimizer, {"space": space, "start": self._start}, tree["state"])
+        learner = rebuild(
+            GridOptimizer, {"space": space, "start": self._start, "rng": 0}, tree["state"]
+        )
         self._set_up(space, learner, tree["maximize"], tree["history"] is not None)
         if self._records is not None:
             rows = tree["history"].reshape(-1, 2 + space.size)

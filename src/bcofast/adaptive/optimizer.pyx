@@ -1,0 +1,530 @@
+"""The default learner: Thompson sampling on a local model, within a trust region.
+
+docs/method.md states the method, and `estimation` holds the model.
+"""
+
+from libc.math cimport INFINITY, fabs, isfinite, isnan, sqrt
+from libc.string cimport memcpy
+
+from bcofast.core.arrays cimport address, all_finite, new_vector, read_vector
+from bcofast.core.kernels cimport vec
+from bcofast.estimation.constants cimport tuned
+from bcofast.estimation.matrices cimport clamp
+
+import numpy as np
+
+from bcofast.adaptive.frame import frame_of
+from bcofast.adaptive.planning import new_planner
+from bcofast.estimation.refitting import new_model
+from bcofast.sets.base import checked_domain
+
+#: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
+REVISION = 1
+STABLE = ("rounds", "failed", "tickets", "observations")
+
+cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
+# With nothing to go by, the search widens by the first in each round, up to the second.
+cdef double WIDENING = 1.3, WIDEST = 1e12
+cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
+cdef double RETREAT = 0.7  # the most of the trust region that is given up to a border's margin
+
+cdef enum:
+    PATIENCE = 8  # failures in a row, beyond the open asks, before the search widens
+    LEAST_SPACING = 4  # rounds between two moves of the centre, or two probes of a border
+    LEAST_AXIS_SPACING = 10  # rounds between two probes of an axis
+    CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
+    REBUILDING_FITS = 4
+    EXTRA_NORMALS = 3  # in a draw, for its length and its margin
+    PADDING = 9  # the filter reads and writes whole rows
+
+
+cdef class Optimizer(PointLearner):
+    """The default learner: the least mean loss, with no horizon, bound or step size to supply.
+
+    It fits a local model to the losses that it has seen, and plays the least point of a plausible
+    version of it. It follows drift and jumps. It keeps out of regions that give NaN or +inf, and
+    is not put off by failures that strike at random. Its regret does not depend on the loss's
+    scale or offset, or on a coordinate's units.
+
+    It has no worst-case theorem, so `regret_bound` is infinite.
+
+    Parameters
+    ----------
+    domain : ConvexSet
+    x0 : array_like, optional
+        The first point to play, such as today's settings; the set's centre by default. Its
+        distance from the nearer end of a wide range sets the size of the first steps.
+    rng : seed or Generator, optional
+    """
+
+    def __init__(self, domain, *, x0=None, rng=None):
+        checked_domain(domain)
+        if x0 is None:
+            start = domain.center
+        else:
+            x0 = read_vector(x0, domain.dim, "x0").copy()
+            nearest = domain.project(x0)
+            if not domain.contains(x0):
+                raise ValueError(f"x0 is outside the set, whose nearest point is {nearest}")
+            # The settings keep the projection, as its last bits depend on the set's warm start.
+            start = x0 = x0 if domain.contains(x0, tol=0) else nearest
+        start = np.clip(start, *domain._bounds)
+        self.set_up(domain, start, start, 0, rng)
+        self.begin()
+        self.build(dict(domain=domain, x0=x0), domain.dim)
+
+    cdef int set_up(self, object domain, object start, object action, Py_ssize_t categories,
+                    object rng) except -1:
+        """`start` is the first point of the set, and `action` what is played there."""
+        frame = frame_of(domain, start)
+        self.map, self.set_dim, self.action_size = frame.map, domain.dim, len(action)
+        self.curved, self.size = self.map.local_dim, self.map.local_dim + categories
+        self.set_lb, self.set_ub = self.hold(domain._bounds[0]), self.hold(domain._bounds[1])
+        if frame.chart is not None and frame.rows is not None:
+            self.chart_map, self.projector = frame.chart._map, frame.chart.domain._new_projector()
+            self.keep_part("projector", self.projector)
+        self.model = new_model(self.size, self.curved, self.action_size)
+        self.store, self.region = self.model.store, TrustRegion(frame, self.model)
+        self.failures, self.control = Failures(self.store), Control(self.store, action)
+        self.planner = new_planner(frame, self.model.curvature)
+        self.planner.origin, self.planner.widths = self.model.origin, self.model.widths
+        self.sphere = Sphere(rng, self.size + EXTRA_NORMALS)
+        self.keep_state()
+        self.slopes = self.scratch(self.size + PADDING)
+        self.step = self.scratch(self.size + PADDING)
+        self.point, self.planned = self.scratch(self.size), self.scratch(self.action_size)
+        self.work, self.chart_work = self.scratch(domain.dim), self.scratch(2 * self.curved)
+        self.accepts_infinity, self.rebuilt_at = True, -1
+
+    cdef int keep_state(self) except -1:
+        self.keep_part("observations", self.store)
+        self.keep_part("model", self.model)
+        self.keep_part("failures", self.failures)
+        self.keep_part("region", self.region)
+        self.keep_part("planner", self.planner)
+        self.keep_part("control", self.control)
+        self.keep_part("sphere", self.sphere)
+        self.normals = self.keep_doubles("normals", self.size + EXTRA_NORMALS)
+        self.best = self.keep_doubles("best", self.action_size)
+        self.keep_double("last_loss", &self.last_loss)
+        self.keep_int("has_asked", &self.has_asked)
+        self.keep_int("has_drawn", &self.has_drawn)
+        self.keep_int("axis_probes", &self.axis_probes, 0)
+        self.keep_int("hold_until", &self.hold_until)
+        self.keep_int("rebuilt_at", &self.rebuilt_at)
+        self.keep_int("plan_due", &self.plan_due)
+        self.keep_int("axis_probe_due", &self.axis_probe_due)
+        self.keep_int("border_probe_due", &self.border_probe_due)
+
+    cdef void begin(self) noexcept nogil:
+        """Finish the set-up, once a subclass's overrides are ready to be called."""
+        memcpy(self.best, self.control.start, self.action_size * sizeof(double))
+        self.find_least_steps()
+        self.locate(self.best, self.point)
+        self.region.begin(self.point)
+        self.prepare(False)
+
+    # Saving. The stable part is in the user's terms, and the rest can be rebuilt from it.
+
+    cdef dict snapshot(self):
+        recommendation = new_vector(self.action_size)
+        self.guess(<double *>address(recommendation))
+        internal = PointLearner.snapshot(self)
+        state = {name: internal.pop(name) for name in STABLE}
+        return state | dict(recommendation=recommendation, revision=REVISION, internal=internal)
+
+    cdef int restore(self, dict state) except -1:
+        cdef Py_ssize_t row
+        if state["revision"] != REVISION:
+            return self.rebuild(state)
+        PointLearner.restore(self, state["internal"] | {name: state[name] for name in STABLE})
+        for row in range(self.store.count):
+            self.locate(self.store.action(row), self.store.point(row))
+        self.prepare(True)
+
+    cdef int rebuild(self, dict state) except -1:
+        """Learn from the saved observations again, and go on from the saved recommendation."""
+        cdef Py_ssize_t row
+        best = read_vector(state["recommendation"], self.action_size, "the saved recommendation")
+        fresh = PointLearner.snapshot(self) | {name: state[name] for name in STABLE}
+        PointLearner.restore(self, fresh | {"best": best})
+        saved = self.store.snapshot()
+        cdef const double *actions = <double *>address(saved["actions"])
+        cdef const double *losses = <double *>address(saved["losses"])
+        self.store.inferred = self.store.row_of(self.store.inferred)
+        self.store.count = self.store.dropped = 0
+        self.locate(self.best, self.point)
+        self.find_least_steps()
+        self.region.move_to(self.point)
+        for row in range(len(saved["losses"])):
+            self.record(actions + row * self.action_size, losses[row])
+        self.locate(<double *>address(best), self.region.center)
+        for _ in range(REBUILDING_FITS):
+            self.refit(True)
+        memcpy(self.best, address(best), self.action_size * sizeof(double))
+        self.rebuilt_at, self.has_asked = self.store.total(), self.tickets.issued > 0
+        self.plan_due, self.hold_until = self.rebuilt_at + 1, 2 * self.rebuilt_at
+
+    cdef bint is_consistent(self) except -1:
+        cdef Py_ssize_t i
+        for i in range(self.store.count):
+            if not self.is_allowed(self.store.action(i)):
+                return False
+        for i in range(self.tickets.length):
+            if not self.is_allowed(self.tickets.memo(i)):
+                return False
+        return (self.is_allowed(self.best) and self.is_allowed(self.control.challenger)
+                and self.is_allowed(self.control.incumbent) and PointLearner.is_consistent(self))
+
+    # Actions and points.
+
+    cdef bint is_allowed(self, const double *action) noexcept nogil:
+        """Whether an action from a file is safe to use."""
+        return True
+
+    cdef void locate(self, const double *action, double *point) noexcept nogil:
+        self.map.invert(action, point, self.work)
+
+    cdef int realise(self, const double *point, double *action) except -1 nogil:
+        """The action at this point, or the nearest that is allowed."""
+        return self.to_set(point, action)
+
+    cdef void leave_best(self, double *action, Py_ssize_t axis, double sign) noexcept nogil:
+        """Make sure that the latest realised action differs from `best` on this axis."""
+
+    cdef void find_least_steps(self) noexcept nogil:
+        """Write the trust region's `least_steps`, as they are near `best`."""
+
+    cdef void pick_categories(self, double *point, double margin) noexcept nogil:
+        """Write the point's coordinates after the curved ones, for the present `slopes`."""
+
+    cdef int to_set(self, const double *point, double *x) except -1 nogil:
+        """The point in the user's coordinates, with no rounding error outside the set."""
+        cdef Py_ssize_t i
+        self.map.apply(point, x)
+        if self.projector is not None:
+            self.chart_map.invert(x, self.chart_work, self.work)
+            self.projector.project(self.chart_work, self.chart_work + self.curved)
+            self.chart_map.apply(self.chart_work + self.curved, x)
+        for i in range(self.set_dim):
+            x[i] = clamp(x[i], self.set_lb[i], self.set_ub[i])
+        return 0
+
+    # Planning.
+
+    cdef void prepare(self, bint keeps_start) noexcept nogil:
+        """Tell the planner of a new fit."""
+        cdef Py_ssize_t i, k, n = self.curved
+        self.planner.half_spaces = self.failures.count
+        for k in range(self.failures.count):
+            for i in range(n):
+                self.planner.normals[k * n + i] = self.failures.border(k)[i] * self.model.widths[i]
+        self.planner.prepare(keeps_start)
+
+    cdef int solve(self, double margins, bint is_central) except -1 nogil:
+        """Write the best `point` for `slopes`, this many margins from each border."""
+        cdef Py_ssize_t i, k, n = self.curved
+        cdef double *border
+        cdef double *normal
+        cdef double least, here
+        cdef double margin = margins * self.failures.margin() if self.failures.count else 0
+        self.pick_categories(self.point, margin)
+        for k in range(self.planner.half_spaces):
+            border, normal, least = self.failures.border(k), self.planner.normals + k * n, 0
+            for i in range(n):
+                least += min(normal[i] * self.planner.lower[i], normal[i] * self.planner.upper[i])
+            here = vec.dot(normal, self.region.inside, n)
+            self.planner.sides[k] = max(
+                -margin - border[self.size] - vec.dot(border, self.model.origin, n)
+                - vec.dot(border + n, self.point + n, self.size - n),
+                here + RETREAT * (least - here),
+            )
+        self.planner.solve(self.step, self.slopes, self.region.inside, is_central)
+        if not all_finite(self.step, n):
+            memcpy(self.step, self.region.inside, n * sizeof(double))
+        for i in range(n):
+            self.point[i] = self.model.origin[i] + self.model.widths[i] * self.step[i]
+        for i in range(n if self.tickets.open_count and not is_central else 0):
+            self.point[i] += self.region.nudge(i, min(fabs(self.normals[i]), 1.0))
+        return 0
+
+    cdef int plan(self) except -1 nogil:
+        """Move the centre, if that is due. `learn` puts it off, because a projection may raise."""
+        cdef int64_t now = self.store.total()
+        if now < self.plan_due or not self.model.has_fit():
+            return 0
+        # It waits until a run of outliers, or of failures, has been explained.
+        if self.model.changes.is_suspicious() or self.failures.run > 1 and not self.failures.count:
+            return 0
+        memcpy(self.slopes, self.model.filter.slopes, self.size * sizeof(double))
+        self.region.bound_center(self.planner)
+        self.solve(1, True)
+        self.realise(self.point, self.planned)
+        memcpy(self.region.center, self.point, self.size * sizeof(double))
+        if now >= self.hold_until or self.is_clearly_better():
+            memcpy(self.best, self.planned, self.action_size * sizeof(double))
+            self.hold_until = 0
+        if self.control.is_due(self.model.epoch_start, self.tickets.open_count):
+            memcpy(self.control.incumbent, self.planned, self.action_size * sizeof(double))
+        self.plan_due = now + <int64_t>clamp(self.model.memory() / 100, LEAST_SPACING, 64)
+        return 0
+
+    cdef bint is_clearly_better(self) noexcept nogil:
+        """Whether the centre beats `best` by more than the luckiest of many directions would."""
+        cdef double gain = self.predict(self.best) - self.model.predict(self.region.center)
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            self.step[i] = (self.point[i] - self.region.center[i]) / self.model.widths[i]
+        self.step[self.size] = 0
+        return self.model.memory() > self.size + 4 and (
+            gain > (3 + sqrt(self.size)) / 2 * sqrt(self.model.filter.variance(self.step))
+        )
+
+    # Asking.
+
+    cdef bint is_lost(self) noexcept nogil:
+        return self.failures.run > PATIENCE + self.tickets.open_count
+
+    cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
+        cdef size_t action_bytes = self.action_size * sizeof(double)
+        self.plan()
+        # While everything fails, the start and the best guess are each tried now and then.
+        cdef int64_t turn = self.failures.run % PATIENCE if self.is_lost() else -1
+        if not self.has_asked or not self.size or turn == 0:
+            memcpy(action, self.control.start, action_bytes)
+        elif turn == PATIENCE // 2:
+            memcpy(action, self.best, action_bytes)
+        elif self.control.to_ask:
+            memcpy(action, self.control.next_replay(), action_bytes)
+        else:
+            self.probe(action)
+        self.has_asked = True
+        memcpy(memo, action, action_bytes)
+        return 0
+
+    cdef int probe(self, double *action) except -1 nogil:
+        """Thompson sampling: play the least point for slopes that the model finds plausible."""
+        cdef Py_ssize_t i, n = self.size, axis = self.axis_probes % n
+        cdef int64_t now = self.store.total() + self.tickets.open_count
+        cdef const double *extra = self.normals + n
+        cdef const float *normals
+        cdef double size, sign = 0
+        if not self.has_drawn:
+            normals, self.has_drawn = self.sphere.draw(&size), True
+            for i in range(n + EXTRA_NORMALS):
+                self.normals[i] = normals[i]
+        if self.is_lost():
+            size = WIDENING ** min(self.failures.run - PATIENCE, 100) * min(1.0, extra[0] ** 2)
+            self.probe_blindly(size * self.region.radius)
+        elif not self.model.has_fit():
+            self.probe_blindly(self.region.radius)
+        elif (self.failures.is_due_a_test() and now >= self.border_probe_due
+              and self.region.has_own_axes and axis < self.curved):
+            sign = self.probe_border(axis)
+            self.border_probe_due = now + self.tickets.open_count + LEAST_SPACING
+        else:
+            # A signal that is far above the noise teaches no more, so a costly draw is shortened.
+            size = tuned.stake * self.model.noise.now.sd * sqrt(n) / self.model.scales.draw_cost
+            self.draw_slopes(clamp(sqrt(size), LEAST_DRAW, 1))
+            self.region.bound(self.planner, self.region.radius)
+            if now >= self.axis_probe_due:
+                sign = self.force_step(axis)
+            # A margin that varies shows where a border lies.
+            self.solve(1 + (extra[1] ** 2 + extra[2] ** 2) / 2, False)
+        self.realise(self.point, action)
+        self.has_drawn = False
+        if sign:
+            if axis < self.curved:
+                self.leave_best(action, axis, sign)
+            self.axis_probes += 1
+            self.axis_probe_due = now + <int64_t>clamp(
+                self.model.memory() / (tuned.axis_probes * n), LEAST_AXIS_SPACING, 1e9
+            )
+        return 0
+
+    cdef void draw_slopes(self, double share) noexcept nogil:
+        """Write `slopes` with this share of a draw of their error: equation (11)."""
+        cdef Py_ssize_t n = self.size
+        vec.affine(self.step, 0, share, self.normals, n)
+        self.step[n] = 0
+        memcpy(self.slopes, self.model.filter.slopes, n * sizeof(double))
+        self.model.filter.draw(self.slopes, self.step)
+        # Only steps along the stiff direction can show that it points the wrong way.
+        if self.model.curvature.axes == NULL:
+            share *= self.normals[n] * sqrt(tuned.stiff_probes * self.model.scales.draw_cost)
+            vec.add_scaled(self.slopes, share, self.model.curvature.stiff, self.curved)
+
+    cdef double force_step(self, Py_ssize_t axis) noexcept nogil:
+        """Explore an axis that Thompson sampling may have given up. Returns the step's sign."""
+        cdef double sign = 1 if self.axis_probes // self.size % 2 else -1
+        if axis >= self.curved:
+            self.slopes[axis] = -INFINITY
+        if axis >= self.curved or not self.region.has_own_axes:
+            return sign
+        cdef double inside = self.region.inside[axis]
+        cdef double above = self.planner.upper[axis] - inside
+        cdef double below = inside - self.planner.lower[axis]
+        # It costs about as much as a draw may, but is long enough to reach another value.
+        cdef double stake = tuned.stake * self.model.whole_noise()
+        cdef double length = sqrt(2 * stake / self.model.curvature.diagonal(axis))
+        length = max(length * stake / self.model.rise_along(axis, length),
+                     0.6 * self.region.least_steps[axis] / self.model.widths[axis])
+        length = min(length, 0.7 * max(above, below))
+        if below < length or (above >= length and sign > 0):
+            self.planner.lower[axis] = inside + length
+            return 1
+        self.planner.upper[axis] = inside - length
+        return -1
+
+    cdef double probe_border(self, Py_ssize_t axis) noexcept nogil:
+        """A step downhill on one axis, whatever the borders say. Returns its sign."""
+        cdef bint is_upwards = self.model.filter.slopes[axis] < 0
+        self.region.bound(self.planner, self.region.radius)
+        cdef double end = self.planner.upper[axis] if is_upwards else self.planner.lower[axis]
+        cdef double share = clamp(self.normals[self.size] ** 2, 0.02, 1)
+        memcpy(self.point, self.region.center, self.size * sizeof(double))
+        self.point[axis] += share * (end - self.region.inside[axis]) * self.model.widths[axis]
+        return 1 if is_upwards else -1
+
+    cdef int probe_blindly(self, double radius) except -1 nogil:
+        """A random step of about this length, for when there is no model to go by."""
+        cdef Py_ssize_t i, n = self.curved
+        cdef double size = radius / sqrt(self.size), inside, step, lower, upper
+        if self.is_lost() or radius > 1:
+            self.region.bound_by_set(self.planner)
+        else:
+            self.region.bound(self.planner, WIDEST)
+        for i in range(n):
+            inside, step = self.region.inside[i], size * self.normals[i]
+            lower, upper = self.planner.lower[i], self.planner.upper[i]
+            self.step[i] = clamp(inside + (step if lower <= inside + step <= upper else -step),
+                                 lower, upper)
+        # These slopes make that step the least point, which the planner then keeps in the set.
+        self.model.curvature.apply(self.slopes, self.step)
+        for i in range(self.size):
+            self.slopes[i] = -self.slopes[i] if i < n else self.normals[i]
+        return self.solve(1, False)
+
+    # Learning.
+
+    cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil:
+        if isnan(feedback[0]):  # the point may be its cause
+            self.learn(feedback, memo)
+        return PointLearner.observe_unusual(self, feedback, memo)
+
+    cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
+        if self.size:
+            self.plan()
+            self.record(memo, feedback[0])
+        return 0
+
+    cdef void record(self, const double *action, double loss) noexcept nogil:
+        if fabs(loss) > LARGEST_LOSS:
+            loss = INFINITY if loss > 0 else -LARGEST_LOSS
+        cdef bint was_lost = self.is_lost() or 0 < self.failures.run == self.store.total()
+        cdef double *point = self.store.append(action, loss)
+        self.locate(action, point)
+        self.failures.note(not isfinite(loss))
+        if isfinite(loss):
+            self.note_success(point, loss, was_lost)
+        elif self.failures.run == 2 < self.store.count and not self.failures.count:
+            memcpy(self.region.center, point - 2 * self.size, self.size * sizeof(double))
+        if self.store.count == self.store.capacity or (
+            self.store.total() >= self.model.due and not self.model.changes.is_suspicious()
+        ):
+            self.refit(True)
+        elif not isfinite(loss) and self.failures.is_due():
+            self.refit(False)
+
+    cdef void note_success(self, const double *point, double loss, bint was_lost) noexcept nogil:
+        cdef int64_t now = self.store.total(), epoch = now - self.model.epoch_start
+        cdef bint moves_here = was_lost
+        if self.region.radius > 4 * tuned.radius and not self.model.has_fit() and (
+            loss != self.last_loss
+        ):
+            # The loss may have been flat in time and not in space, so the plateau is left out.
+            moves_here |= loss < self.last_loss and not self.model.epoch_start
+            self.model.restart(now - 1, False)
+            self.region.radius = tuned.radius
+        if moves_here and self.has_asked:
+            self.region.move_to(point)
+            self.model.due = 0
+        self.control.start_is_due |= was_lost
+        self.last_loss = loss
+        if self.control.observe(self.model.whole_noise()):
+            memcpy(self.best, self.control.challenger, self.action_size * sizeof(double))
+            self.locate(self.best, self.point)
+            self.region.move_to(self.point)
+            if self.control.has_won_twice:  # the model has had its chance to learn from the first
+                self.model.restart(now, False)
+            self.model.due, self.hold_until = 0, now + epoch
+        elif self.model.observe():
+            self.hold_until = now + epoch
+
+    cdef void refit(self, bint with_model) noexcept nogil:
+        """Fit the borders again, and first the model if that is wanted."""
+        if with_model:
+            if self.model.has_fit():
+                self.find_least_steps()
+                self.region.adapt()
+            if not self.model.refit(self.region.center, self.region.widths, self.region.radius):
+                if self.model.age() > PATIENCE // 2 and not self.failures.run:  # a plateau
+                    self.region.radius = min(WIDENING * self.region.radius, WIDEST)
+        self.failures.refit(self.region.center, self.region.widths, tuned.radius)
+        self.prepare(False)
+        self.plan_due = 0
+
+    # Recommending.
+
+    cdef double predict(self, const double *action) noexcept nogil:
+        """Leaves the action's point in `point`."""
+        self.locate(action, self.point)
+        return self.model.predict(self.point)
+
+    cdef bint blend_measured(self, double *action) noexcept nogil:
+        """The mean of the recent successes that the model likes best. False if there is none.
+
+        Where the acceptable region is convex, that mean is acceptable too.
+        """
+        cdef Py_ssize_t i, best, row, count = 0, used = 0
+        cdef Py_ssize_t[CANDIDATES] rows
+        cdef double[CANDIDATES] values
+        for row in range(self.store.count - 1, self.store.row_of(self.store.inferred) - 1, -1):
+            if count < CANDIDATES and isfinite(self.store.losses[row]) and (
+                not count or self.failures.log_odds(self.store.point(row)) < 0
+            ):
+                rows[count], values[count] = row, self.store.losses[row]
+                if self.model.has_fit():
+                    values[count] = self.model.predict(self.store.point(row))
+                count += 1
+        while used < min(count, 1 if self.is_discrete else 1 + count // 12):
+            best = 0
+            for i in range(count):
+                if values[i] < values[best]:
+                    best = i
+            used, values[best] = used + 1, INFINITY
+            for i in range(self.action_size):
+                action[i] = self.store.action(rows[best])[i] if used == 1 else (
+                    action[i] + (self.store.action(rows[best])[i] - action[i]) / used
+                )
+        return used > 0
+
+    cdef int guess(self, double *action) except -1 nogil:
+        """The centre, unless the measurements speak against it. It changes nothing that follows."""
+        cdef const double *chosen = self.best
+        cdef bint has_model = self.model.has_fit()
+        self.plan()
+        if self.store.total() != self.rebuilt_at:
+            if self.failures.is_recent():
+                if self.blend_measured(self.planned):
+                    chosen = self.planned
+            elif self.is_discrete and has_model and not self.hold_until:
+                # Rounding the centre can miss the best of its neighbours.
+                if self.blend_measured(self.planned):
+                    if self.predict(self.planned) < self.predict(self.best):
+                        chosen = self.planned
+            if has_model and not self.model.noise.now.level_drift:
+                chosen = self.control.best_by_evidence(chosen, self.model.epoch_start,
+                                                       self.model.whole_noise())
+        memcpy(action, chosen, self.action_size * sizeof(double))
+        return 0

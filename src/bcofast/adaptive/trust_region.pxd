@@ -1,0 +1,31 @@
+cimport cython
+
+from bcofast.adaptive.planning cimport Planner
+from bcofast.core.state cimport Stateful
+from bcofast.estimation.model cimport LossModel
+
+
+@cython.final
+cdef class TrustRegion(Stateful):
+    # A box about `center`, `radius` widths long each way: equation (12) of docs/method.md.
+    # Only the first `curved` of its `size` axes are bounded, and the others are categories.
+    cdef Py_ssize_t size, curved
+    cdef LossModel model
+    cdef bint has_own_axes  # whether the axes are the user's, and so have the bounds below
+    cdef double *lowest
+    cdef double *highest
+    cdef double *zeros  # where each of the user's coordinates is zero
+    cdef double *least_steps  # the distance between two allowed values, or 0
+    cdef double *first_widths
+    cdef double *center
+    cdef double *widths
+    cdef double radius
+    cdef double *inside  # the centre as an offset from the model's origin, as `bound` wrote it
+
+    cdef void begin(self, const double *start) noexcept nogil
+    cdef void move_to(self, const double *point) noexcept nogil
+    cdef void adapt(self) noexcept nogil
+    cdef void bound(self, Planner planner, double radius) noexcept nogil
+    cdef void bound_center(self, Planner planner) noexcept nogil
+    cdef void bound_by_set(self, Planner planner) noexcept nogil
+    cdef double nudge(self, Py_ssize_t axis, double share) noexcept nogil

@@ -1,0 +1,118 @@
+"""Where the next points may lie, and the width that gives each axis its scale."""
+
+cimport cython
+from libc.math cimport exp, fabs, sqrt
+from libc.string cimport memcpy
+
+from bcofast.estimation.constants cimport tuned
+from bcofast.estimation.matrices cimport clamp
+
+import numpy as np
+
+cdef double LEAST_WIDTH = 1e-12
+cdef double WIDTH_CHANGE = 1.3  # the most in one refit
+cdef double MOST_RADII = 3
+cdef double CATEGORY_WIDTH = 2, STEP_WIDTH = 4  # in steps from one allowed value to the next
+cdef double NEAR = 0.004  # a distance under this share of its scale is no distance at all
+cdef double APART = 1e-6  # in first widths
+
+
+@cython.final
+cdef class TrustRegion(Stateful):
+    def __init__(self, frame, LossModel model not None):
+        self.model, self.size, self.curved = model, model.dim, model.curved
+        self.has_own_axes = frame.rows is not None
+        self.lowest, self.highest = self.hold(frame.lb), self.hold(frame.ub)
+        self.zeros = self.hold(frame.map.forward(np.zeros(frame.map.dim)))
+        self.least_steps = self.keep_doubles("least_steps", self.size)
+        self.center = self.keep_doubles("center", self.size)
+        self.widths = self.keep_doubles("widths", self.size)
+        self.keep_double("radius", &self.radius)
+        self.first_widths, self.inside = self.scratch(self.size), self.scratch(self.size)
+
+    cdef void begin(self, const double *start) noexcept nogil:
+        self.move_to(start)
+        memcpy(self.first_widths, self.widths, self.size * sizeof(double))
+        memcpy(self.model.widths, self.widths, self.size * sizeof(double))
+        memcpy(self.model.origin, start, self.size * sizeof(double))
+        memcpy(self.model.start, start, self.size * sizeof(double))
+
+    cdef void move_to(self, const double *point) noexcept nogil:
+        """Start afresh here. A point near one end of a wide range shows the scale."""
+        cdef Py_ssize_t i
+        cdef double room, value, width
+        memcpy(self.center, point, self.size * sizeof(double))
+        for i in range(self.curved, self.size):
+            self.widths[i] = CATEGORY_WIDTH
+        for i in range(self.curved):
+            room = min(point[i] - self.lowest[i], self.highest[i] - point[i])
+            value, width = fabs(point[i] - self.zeros[i]), tuned.span * room
+            if room <= max(NEAR * value, LEAST_WIDTH):
+                # On a bound, the value's own size is a weaker hint, and zero is none.
+                width = sqrt(tuned.span * value) if value > 1e3 * LEAST_WIDTH else 1
+            self.widths[i] = max(min(width, 1.0), STEP_WIDTH * self.least_steps[i])
+        self.radius = tuned.radius
+
+    cdef void adapt(self) noexcept nogil:
+        """A width follows the distance to a bound, unless noise would hide a step of that scale.
+
+        The model's error can pass for noise, and grows with the width. So only the typical noise
+        takes a width past its first value, and only as the rounds go by.
+        """
+        cdef Py_ssize_t i
+        cdef double whole = self.model.whole_noise(), typical = self.model.typical_noise()
+        cdef double time = self.model.store.total() / (tuned.widening * self.size)
+        cdef double growth = exp(min(time * (1 + time), 40.0)), width, room, resolved, wanted
+        cdef double noisiness = self.model.noise.now.sd / (self.model.scales.slope * tuned.radius)
+        self.radius = tuned.radius * clamp(sqrt(tuned.loudness * noisiness), 1, MOST_RADII)
+        for i in range(self.curved if self.has_own_axes else 0):
+            width = self.widths[i]
+            room = min(self.center[i] - self.lowest[i], self.highest[i] - self.center[i])
+            resolved = width * sqrt(tuned.resolution / self.model.rise_along(i, self.radius))
+            wanted = max(
+                min(resolved * sqrt(whole), max(width, self.first_widths[i])),
+                min(max(resolved * sqrt(typical), tuned.span * room),
+                    max(width, self.first_widths[i] * growth)),
+            )
+            wanted = clamp(wanted, width / WIDTH_CHANGE, width * WIDTH_CHANGE)
+            self.widths[i] = max(clamp(wanted, LEAST_WIDTH, 1), STEP_WIDTH * self.least_steps[i])
+
+    cdef void bound(self, Planner planner, double radius) noexcept nogil:
+        """A step keeps most of its distance from a bound, as the loss may have a wall there."""
+        cdef Py_ssize_t i
+        cdef double inverse, near, below, above, reach
+        for i in range(self.curved):
+            inverse = 1 / self.model.widths[i]
+            near = NEAR * self.first_widths[i] + self.least_steps[i]
+            below, above = self.center[i] - self.lowest[i], self.highest[i] - self.center[i]
+            below = min(below, (1 - tuned.keep) * below + near) * inverse
+            above = min(above, (1 - tuned.keep) * above + near) * inverse
+            reach = max(radius, self.least_steps[i] * inverse)
+            self.inside[i] = (self.center[i] - self.model.origin[i]) * inverse
+            planner.lower[i] = self.inside[i] - clamp(below, 0, reach)
+            planner.upper[i] = self.inside[i] + clamp(above, 0, reach)
+
+    cdef void bound_center(self, Planner planner) noexcept nogil:
+        """The centre stays near the point about which the model was fitted."""
+        cdef Py_ssize_t i
+        cdef double reach = tuned.step * self.radius, most
+        self.bound(planner, 2 * reach)
+        for i in range(self.curved):
+            most = max(reach, self.least_steps[i] / self.model.widths[i], fabs(self.inside[i]))
+            planner.lower[i] = max(planner.lower[i], -most)
+            planner.upper[i] = min(planner.upper[i], most)
+
+    cdef void bound_by_set(self, Planner planner) noexcept nogil:
+        """For a search of the whole set, which lies within `size` of any of its points."""
+        cdef Py_ssize_t i
+        cdef double origin, width, most = self.size + 1
+        self.bound(planner, 0)
+        for i in range(self.curved):
+            origin, width = self.model.origin[i], self.model.widths[i]
+            planner.lower[i] = max(self.lowest[i] - origin, -most) / width
+            planner.upper[i] = min(self.highest[i] - origin, most) / width
+
+    cdef double nudge(self, Py_ssize_t axis, double share) noexcept nogil:
+        """A tiny step inwards, which keeps apart open asks that would share a vertex."""
+        cdef double step = APART * share * self.first_widths[axis] * self.has_own_axes
+        return step if 2 * self.center[axis] < self.lowest[axis] + self.highest[axis] else -step

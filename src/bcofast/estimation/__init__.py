@@ -1,0 +1,1 @@
+"""Statistical models of a loss. They know nothing of sets or learners."""

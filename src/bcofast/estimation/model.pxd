@@ -1,0 +1,81 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from bcofast.core.state cimport Stateful
+from bcofast.estimation.curvature cimport Curvature
+from bcofast.estimation.noise cimport Noise
+from bcofast.estimation.observations cimport Observations
+from bcofast.estimation.tracking cimport ChangePoints, Drift, SlopeFilter
+
+
+cdef struct Scales:
+    double slope  # s in equation (4) of docs/method.md, which scales the prior; 0 without a fit
+    double excess_weight  # θ in equation (7)
+    double draw_cost  # twice the expected rise at the least point of a draw: equation (11)
+
+
+cdef enum:
+    FIRST_FIT = 3  # finite losses
+
+
+cdef class LossModel(Stateful):
+    # The mean loss near `origin`, as a function of u = (point - origin) / widths. It is linear in
+    # the coordinates after the first `curved`. A subclass says how it is refitted.
+    cdef Py_ssize_t dim, curved
+    cdef Observations store
+    cdef SlopeFilter filter
+    cdef Curvature curvature
+    cdef Noise noise
+    cdef Drift drift
+    cdef ChangePoints changes
+    cdef Scales scales
+    cdef double *origin
+    cdef double *widths
+    cdef double *start  # the point that the prior expects the optimum near
+    # Rounds, as the store numbers them: the first since the latest change, and the next refit.
+    cdef int64_t epoch_start, due
+    cdef int64_t follows_jump  # whether the epoch began with a jump
+    cdef int64_t fresh  # finite losses since the latest refit
+    cdef double *offset
+    cdef double *earlier_offset
+
+    # Fit again, about this origin. Returns whether there is now a fit.
+    cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil
+    # The part of the prediction at u that the filter does not hold. It may extend u for the filter.
+    cdef double curved_part(self, double *u) noexcept nogil
+    # A squared standardised error, and the shares of its variance that are noise and slopes.
+    cdef void note_error(self, double squared, double noise_share,
+                         double slope_share) noexcept nogil
+    # Leave out the rounds before this one.
+    cdef void restart(self, int64_t first, bint is_jump) noexcept nogil
+
+    cdef bint observe(self) noexcept nogil
+    cdef bint review_epoch(self) noexcept nogil
+    cdef bint guess_scales(self, double radius, double *level) noexcept nogil
+    cdef void set_curvature(self, Py_ssize_t axis, double value, double sd, double slope_variance,
+                            double radius) noexcept nogil
+    cdef double predict(self, const double *point) noexcept nogil
+    cdef double rise_along(self, Py_ssize_t axis, double length) noexcept nogil
+    cdef double whole_noise(self) noexcept nogil
+    cdef double typical_noise(self) noexcept nogil
+    cdef double least_noise(self) noexcept nogil
+
+    cdef inline bint has_fit(self) noexcept nogil:
+        return self.scales.slope != 0
+
+    cdef inline void to_offset(self, double *u, const double *point) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            u[i] = (point[i] - self.origin[i]) / self.widths[i]
+
+    cdef inline double age(self) noexcept nogil:
+        return max(self.store.total() - self.epoch_start, 1)
+
+    cdef inline double memory(self) noexcept nogil:
+        """The rounds that the slopes rest on."""
+        return 1 / (1 / self.age() + self.drift.now.rate)
+
+
+@cython.final
+cdef class DiagonalModel(LossModel):
+    cdef void move(self, const double *center, const double *widths) noexcept nogil

@@ -1,0 +1,249 @@
+"""What every model of the mean loss does in each round, and the one for very many coordinates."""
+
+cimport cython
+from libc.math cimport INFINITY, exp, fabs, isfinite, log, sqrt
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy
+
+from bcofast.core.kernels cimport vec
+from bcofast.estimation.constants cimport tuned
+from bcofast.estimation.matrices cimport clamp, scale
+from bcofast.estimation.noise cimport cap_wildest
+from bcofast.estimation.tracking cimport Innovation, Level, calm_since
+
+# The noise is at least this share of the slopes' scale, so that rounding is not taken for a signal.
+cdef double LEAST_NOISE = 1e-7
+cdef double TINY = 1e-140  # its square is still a normal number
+
+cdef enum:
+    RECENT = 16  # rounds that show the typical noise
+    DIAGONAL_CAPACITY = 32  # observations
+    DIAGONAL_SPACING = 4  # rounds between the diagonal model's moves
+
+
+cdef int compare_doubles(const void *first, const void *second) noexcept nogil:
+    cdef double a = (<const double *>first)[0], b = (<const double *>second)[0]
+    return (a > b) - (a < b)
+
+
+cdef class LossModel(Stateful):
+    def __init__(self, Observations store not None, SlopeFilter filter not None,
+                 Curvature curvature not None):
+        self.dim, self.curved = store.dim, curvature.dim
+        self.store, self.filter, self.curvature = store, filter, curvature
+        self.noise, self.drift = Noise(store.capacity), Drift(filter.size)
+        self.changes = ChangePoints()
+        self.keep_part("filter", filter)
+        self.keep_part("curvature", curvature)
+        self.keep_part("noise", self.noise)
+        self.keep_part("drift", self.drift)
+        self.keep_part("changes", self.changes)
+        self.keep_struct("scales", &self.scales, sizeof(Scales))
+        self.origin = self.keep_doubles("origin", self.dim)
+        self.widths = self.keep_doubles("widths", self.dim)
+        self.keep_int("epoch_start", &self.epoch_start, 0)
+        self.keep_int("due", &self.due, 0)
+        self.keep_int("follows_jump", &self.follows_jump)
+        self.keep_int("fresh", &self.fresh, 0)
+        self.start, self.offset = self.scratch(self.dim), self.scratch(filter.stride)
+        self.earlier_offset = self.scratch(filter.stride)
+
+    cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
+        return False
+
+    cdef double curved_part(self, double *u) noexcept nogil:
+        return 0
+
+    cdef void note_error(self, double squared, double noise_share,
+                         double slope_share) noexcept nogil:
+        pass
+
+    cdef void restart(self, int64_t first, bint is_jump) noexcept nogil:
+        self.epoch_start, self.follows_jump, self.due, self.scales.slope = first, is_jump, 0, 0
+        self.drift.reset()
+        self.changes.reset()
+
+    cdef bint observe(self) noexcept nogil:
+        """Filter the latest observation, which is finite. Returns whether it confirms a jump."""
+        cdef Py_ssize_t last = self.store.count - 1, size = self.filter.size
+        if not self.has_fit() or (self.store.total() >= self.due and self.review_epoch()):
+            return False
+        self.to_offset(self.offset, self.store.point(last))
+        cdef double curved = self.curved_part(self.offset), carried = self.noise.now.carry_over
+        if carried and last:
+            self.to_offset(self.earlier_offset, self.store.point(last - 1))
+            curved += carried * (self.curved_part(self.earlier_offset) - curved)
+            scale(self.offset, 1 - carried, size)
+            vec.add_scaled(self.offset, carried, self.earlier_offset, size)
+        cdef double linear = vec.dot(self.filter.slopes, self.offset, self.dim)
+        cdef double noise = self.noise.now.sd ** 2
+        cdef double own = noise + self.noise.now.misfit**2 * (linear * linear + curved * curved)
+        self.filter.level.variance += noise * self.noise.now.level_drift
+        self.filter.level.variance *= 1 + self.drift.now.rate
+        cdef Innovation innovation = self.filter.compare(self.offset,
+                                                         self.store.losses[last] - curved)
+        cdef double variance = own + self.filter.level.variance + innovation.slope_variance
+        # The filter leaves out the curvature's error, so its past errors have a say too.
+        cdef double sd = sqrt(max(variance, self.noise.now.inflation * own))
+        cdef double error = innovation.error, limit = tuned.clip * sd
+        cdef bint was_suspicious = self.changes.is_suspicious()
+        cdef int64_t jump = self.changes.watch(error, sd, self.store.total() - 1)
+        self.fresh += 1
+        if jump >= 0:
+            self.restart(jump, True)
+            return True
+        limit += self.scales.excess_weight * self.noise.now.largest_excess
+        innovation.error = clamp(error, -limit, limit)
+        if not was_suspicious:  # a jump must not raise its own threshold
+            self.noise.now.inflation += max(0.02, 2 / (self.age() + 2)) * (
+                innovation.error**2 / own - self.noise.now.inflation
+            )
+        self.filter.update(innovation, own, self.drift.now.rate)
+        self.note_error(innovation.error**2 / variance, own / variance,
+                        innovation.slope_variance / variance)
+        innovation.error = clamp(error, -tuned.clip * sd, tuned.clip * sd)
+        if self.drift.watch(self.filter, innovation, variance, sd * sd, self.memory(),
+                            self.noise.now.level_drift > 0):
+            self.due = 0
+        return False
+
+    cdef bint review_epoch(self) noexcept nogil:
+        """Look for the changes that no single round shows. Returns whether it has restarted."""
+        cdef Py_ssize_t first = -1, last = self.store.count - 1
+        cdef double error = fabs(self.store.losses[last] - self.predict(self.store.point(last)))
+        cdef double wildness = min(self.whole_noise(), 10 * error)
+        if self.changes.has_crept_up(
+            self.predict(self.origin), self.age() < 20 + 2 * self.dim,
+            self.noise.now.sd if self.noise.now.level_drift else INFINITY,
+        ):
+            first = last
+        elif wildness > self.changes.least_change():
+            first = calm_since(self.store, self.store.row_of(self.epoch_start), wildness)
+        if first >= 0:
+            self.restart(self.store.dropped + first, False)
+        return first >= 0
+
+    cdef bint guess_scales(self, double radius, double *level) noexcept nogil:
+        """From the spread of the epoch's losses. Returns whether there was enough to go by."""
+        cdef double *losses = self.noise.squares
+        cdef Py_ssize_t i, n = 0
+        cdef double distance = 0
+        for i in range(self.store.row_of(self.epoch_start), self.store.count):
+            if isfinite(self.store.losses[i]):
+                self.to_offset(self.offset, self.store.point(i))
+                distance += vec.dot(self.offset, self.offset, self.dim)
+                losses[n] = self.store.losses[i]
+                n += 1
+        if n < FIRST_FIT:
+            return False
+        distance = sqrt(distance / n)
+        cap_wildest(losses, n)
+        qsort(losses, n, sizeof(double), compare_doubles)
+        level[0] = losses[n // 2]
+        for i in range(n):
+            losses[i] -= level[0]
+        cdef double spread = sqrt(vec.dot(losses, losses, n) / n), sd = tuned.first_noise * spread
+        # After a jump the curvature is known, so points that lie close together will do.
+        if spread < TINY or (distance < 0.02 * radius and not self.follows_jump):
+            return False
+        distance = clamp(1.5 * distance, 1e-6, radius) if distance else radius
+        self.scales = Scales(tuned.first_slope * spread / distance, 0, 0)
+        self.noise.reset(clamp(self.noise.now.sd, sd, 10 * sd) if self.follows_jump else sd)
+        return True
+
+    cdef void set_curvature(self, Py_ssize_t axis, double value, double sd, double slope_variance,
+                            double radius) noexcept nogil:
+        """Raise an eigenvalue to the floor of equation (10). The axes must come in order."""
+        self.curvature.values[axis] = value = max(
+            value,
+            tuned.curvature_floor * sd,
+            tuned.trust_floor * sqrt(self.curved * slope_variance) / radius,
+            self.least_noise(),
+        )
+        self.scales.draw_cost = (self.scales.draw_cost if axis else 0) + slope_variance / value
+
+    cdef double predict(self, const double *point) noexcept nogil:
+        self.to_offset(self.offset, point)
+        cdef double curved = self.curved_part(self.offset)
+        return curved + self.filter.predict(self.offset)
+
+    cdef double rise_along(self, Py_ssize_t axis, double length) noexcept nogil:
+        """The most that the loss changes over this step from the origin."""
+        return length * (
+            fabs(self.filter.slopes[axis]) + 0.5 * length * self.curvature.diagonal(axis)
+        )
+
+    cdef double whole_noise(self) noexcept nogil:
+        """The noise with its outliers."""
+        return sqrt(self.noise.now.sd ** 2 + self.noise.now.excess_variance)
+
+    cdef double typical_noise(self) noexcept nogil:
+        """The noise, but no more than the usual step between the latest losses suggests."""
+        cdef Py_ssize_t row, n = 0
+        cdef double step, logs = 0
+        for row in range(max(1, self.store.count - RECENT), self.store.count):
+            step = fabs(self.store.losses[row] - self.store.losses[row - 1])
+            if 0 < step < INFINITY:
+                logs, n = logs + log(step), n + 1
+        return min(self.noise.now.sd, 2 * exp(logs / n)) if n else self.noise.now.sd
+
+    cdef double least_noise(self) noexcept nogil:
+        return max(LEAST_NOISE * self.scales.slope, TINY)
+
+
+@cython.final
+cdef class DiagonalModel(LossModel):
+    """The filter alone, with independent slopes and one more term for a shared curvature."""
+
+    def __init__(self, Py_ssize_t dim, Py_ssize_t curved, Py_ssize_t action_size):
+        LossModel.__init__(self, Observations(dim, action_size, DIAGONAL_CAPACITY),
+                           SlopeFilter(dim + 1, True), Curvature(curved, False))
+
+    cdef double curved_part(self, double *u) noexcept nogil:
+        u[self.dim] = 0.5 * vec.dot(u, u, self.curved)
+        return 0
+
+    cdef void note_error(self, double squared, double noise_share,
+                         double slope_share) noexcept nogil:
+        """Stochastic gradient ascent on the likelihood, in the noise and the slopes' variance."""
+        cdef double step = max(1 / (self.age() + 8), 0.004) * (squared - 1)
+        self.noise.rescale(max(self.noise.now.sd * (1 + step * noise_share), self.least_noise()))
+        scale(self.filter.root, 1 + step * slope_share, self.dim)
+
+    cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
+        cdef Py_ssize_t i, d = self.dim
+        cdef double *slopes = self.filter.slopes
+        cdef double *sds = self.filter.root
+        cdef double level
+        self.due = self.store.total() + DIAGONAL_SPACING
+        if self.has_fit():
+            self.move(center, widths)
+        elif self.age() >= 2 * DIAGONAL_SPACING and self.guess_scales(radius, &level):
+            for i in range(d + 1):
+                slopes[i], sds[i], self.filter.mean_offset[i] = 0, self.scales.slope, 0
+            slopes[d] = sds[d] = self.scales.slope / tuned.reach
+            self.filter.level = Level(level, (self.scales.slope * radius) ** 2)
+            self.noise.now.level_drift = 0.003  # it takes up the error of each move
+        memcpy(self.origin, center, d * sizeof(double))
+        memcpy(self.widths, widths, d * sizeof(double))
+        for i in range(self.curved if self.has_fit() else 0):
+            self.set_curvature(i, slopes[d], sds[d], sds[i] * sds[i], radius)
+        return self.has_fit()
+
+    cdef void move(self, const double *center, const double *widths) noexcept nogil:
+        """Change the origin and the widths. A step blurs the slopes, as one curvature is crude."""
+        cdef Py_ssize_t i, d = self.dim, n = self.curved
+        cdef double *step = self.offset
+        cdef double *slopes = self.filter.slopes
+        cdef double *sds = self.filter.root
+        cdef double *means = self.filter.mean_offset
+        cdef double ratio, blur = sds[d] ** 2 + (0.3 * slopes[d]) ** 2
+        self.to_offset(step, center)
+        means[d] += 0.5 * vec.dot(step, step, n) - vec.dot(step, means, n)
+        for i in range(d):
+            ratio = widths[i] / self.widths[i]
+            if i < n:
+                slopes[i] += slopes[d] * step[i]
+                sds[i] = sqrt(sds[i] ** 2 + blur * step[i] ** 2)
+            slopes[i], sds[i] = slopes[i] * ratio, sds[i] * ratio
+            means[i] = (means[i] - step[i]) / ratio

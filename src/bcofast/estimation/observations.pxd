@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from bcofast.core.state cimport Stateful
+
+
+@cython.final
+cdef class Observations(Stateful):
+    # The latest rounds, in the order in which they were told. A loss is NaN for a failed
+    # measurement, and +inf for a refusal. Row i is round `dropped` + i of all that were stored.
+    cdef Py_ssize_t dim, action_size, capacity
+    cdef int64_t count, dropped
+    cdef int64_t inferred  # the rounds before this one never ran, but stand in for an older model
+    cdef double *actions  # in the user's terms
+    cdef double *points  # in the model's coordinates; the owner derives them from the actions
+    cdef double *losses
+
+    cdef double *append(self, const double *action, double loss) noexcept nogil
+
+    cdef inline double *point(self, Py_ssize_t row) noexcept nogil:
+        return self.points + row * self.dim
+
+    cdef inline double *action(self, Py_ssize_t row) noexcept nogil:
+        return self.actions + row * self.action_size
+
+    cdef inline int64_t total(self) noexcept nogil:
+        return self.dropped + self.count
+
+    cdef inline Py_ssize_t row_of(self, int64_t number) noexcept nogil:
+        """The first row that is this round or a later one."""
+        return min(max(number - self.dropped, 0), self.count)
