@@ -1,6 +1,7 @@
 import signal
 
 import pytest
+from build_parts import build_parts
 from hypothesis import settings
 
 from bcofast.core import kernels
@@ -24,3 +25,9 @@ def interruptible():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """The module that parts.pyx compiles to."""
+    return build_parts(tmp_path_factory.mktemp("parts"))

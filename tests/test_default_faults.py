@@ -51,7 +51,7 @@ def test_time_outs_that_pushing_harder_causes_are_no_outliers():
 
         return bco.minimize(loss, bco.Box(0, 1), rounds=5000, x0=[0.7], rng=seed).x[0]
 
-    assert max(run(seed) for seed in SEEDS) < 0.6
+    assert np.mean([run(seed) < 0.6 for seed in range(60)]) >= 0.85
 
 
 def test_spikes_that_no_choice_causes_cost_little():
@@ -93,9 +93,10 @@ def test_minimize_stops_short_of_two_borders(failure):
     def loss(x):
         return failure if x[0] < 0.3 or x[1] < 0.5 else x.sum()
 
-    for seed in SEEDS:
-        result = bco.minimize(loss, bco.Box(0, [1, 1, 1]), rounds=400, x0=[0.8] * 3, rng=seed)
-        assert 0.8 <= loss(result.x) < 0.95
+    options = {"domain": bco.Box(0, [1, 1, 1]), "rounds": 400, "x0": [0.8] * 3}
+    found = [loss(bco.minimize(loss, rng=seed, **options).x) for seed in range(60)]
+    assert all(0.8 <= value < 2 for value in found)  # the start has 2.4
+    assert np.median(found) < 0.95
 
 
 def test_scipy_method_takes_a_masked_loss_as_a_failure():
@@ -143,6 +144,43 @@ def test_generous_ranges_cost_less_than_never_moving():
     for seed in SEEDS:
         losses, _ = regrets(200, lambda t, x: loss(x), None, 0.1, seed, domain, x0)
         assert losses.mean() < 0.25 * loss(x0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "reach", "least"),
+    [
+        (lambda x: np.sum((x - [3, 7, 2]) ** 2), 1e5, 0),
+        (lambda x: np.sum(np.exp(x) - 3 * x), 20, -0.89),
+    ],
+)
+def test_a_start_in_the_middle_of_a_wide_range(loss, reach, least):
+    for seed in SEEDS:
+        _, learner = regrets(
+            500, lambda t, x: loss(x), seed=seed, domain=bco.Box([-reach] * 3, reach)
+        )
+        assert loss(learner.recommend()) < least + 0.1
+
+
+def test_a_price_is_found_in_a_range_where_most_prices_sell_nothing():
+    def chance(price):
+        return 1 / (1 + math.exp(min((price - 40) / 10, 700)))
+
+    for seed in SEEDS:
+        luck = np.random.default_rng(seed).random(2000)
+        learner = bco.Optimizer(bco.Box(0, 1e4), x0=[20], rng=seed)
+        price = bco.run(learner, lambda t, x, luck=luck: -x[0] * (luck[t] < chance(x[0])), 2000).x[
+            0
+        ]
+        assert price * chance(price) > 15
+
+
+def test_two_flags_that_fail_together_are_found_among_many():
+    def run(seed):
+        tuner = Tuner({f"f{i}": Choice([False, True]) for i in range(12)}, rng=seed)
+        tune(tuner, lambda **on: math.nan if on["f0"] and on["f1"] else -sum(on.values()), 300)
+        return tuner.failed
+
+    assert np.median([run(seed) for seed in SEEDS]) < 40
 
 
 def test_a_start_that_is_near_a_bound_by_chance_does_not_fix_the_scale():

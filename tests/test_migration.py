@@ -115,6 +115,25 @@ def test_measured_losses_stay_with_their_points(name, path):
     assert np.nanmax(abs(errors)) < 5 * run.noise
 
 
+@pytest.mark.parametrize("revision", [0, 2])
+def test_another_revision_is_rebuilt_from_the_stable_part(revision, path):
+    def loss(x):
+        return np.sum((x - [0.3, 0.8]) ** 2)
+
+    learner = bco.Optimizer(bco.Box(0, [1, 1]), rng=0)
+    bco.run(learner, lambda t, x: loss(x), 100)
+    waiting, ticket = learner.ask(), learner.ticket
+    learner.save(path)
+    tree, _ = archive.read(path)
+    tree["state"] |= {"revision": revision, "internal": {"unknown": 1}}
+    archive.write(path, tree)
+    rebuilt = bco.load(path)
+    assert (rebuilt.rounds, list(rebuilt.open_tickets)) == (100, [ticket])
+    np.testing.assert_array_equal(rebuilt.recommend(), learner.recommend())
+    rebuilt.tell(loss(waiting), ticket=ticket)
+    assert bco.run(rebuilt, lambda t, x: loss(x), 50).total_loss < 0.05
+
+
 def test_a_history_is_kept(path):
     history = opened("tuner-history", path).history
     saved = archive.decode(SAVED["tuner-history"])["history"].reshape(len(history), -1)

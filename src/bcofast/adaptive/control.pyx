@@ -16,6 +16,8 @@ cdef double SPACING = 0.3
 cdef double MATERIAL = 0.1
 # Standard errors that make a difference clear, even for the luckiest of a thousand rounds.
 cdef double CLEAR = 4
+# Beside a gap of this share, the model's noise is its own error, from a wall that it cannot fit.
+cdef double BLIND = 1e-4
 
 
 @cython.final
@@ -87,6 +89,7 @@ cdef class Control(Stateful):
         cdef double gap = (now.bar if self.told == 1 else now.incumbent_least) - now.challenger_most
         cdef double gain = now.start_loss - now.challenger_most if now.start_loss < INFINITY else 0
         # The noise counts too, as a few rounds may all miss a rare large loss.
+        noise *= gap > BLIND * noise
         if not gap > max(now.challenger_most - now.challenger_least, MATERIAL * gain, noise / 2):
             self.to_ask, self.told = 0, REPLAYS
             return False
@@ -129,13 +132,14 @@ cdef class Control(Stateful):
                                         double noise) noexcept nogil:
         """`action`, or one that the rounds from `since` on show to be clearly better."""
         cdef Py_ssize_t first = self.store.row_of(max(since, self.store.inferred))
-        cdef double own_count, count, own = self.mean_at(action, first, &own_count)
+        cdef double gap, own_count, count, own = self.mean_at(action, first, &own_count)
         if not own_count:  # the latest rounds lie about it, and so stand in for it
-            if self.start_round >= since and (
-                self.now.start_loss + CLEAR * noise < self.recent_least() < INFINITY
+            gap = self.recent_least() - self.now.start_loss
+            if 0 < gap < BLIND * noise or (
+                self.start_round >= since and CLEAR * noise < gap < INFINITY
             ):
                 return self.start
             return action
         cdef const double *rival = self.store.action(self.least_row(since))
-        cdef double gap = own - self.mean_at(rival, first, &count)
+        gap = own - self.mean_at(rival, first, &count)
         return rival if gap > CLEAR * noise * sqrt(1 / count + 1 / own_count) else action

@@ -26,6 +26,7 @@ cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 # With nothing to go by, the search widens by the first in each round, up to the second.
 cdef double WIDENING = 1.3, WIDEST = 1e12
 cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
+cdef double ZOOM = 0.1  # of the widths, when the model has failed at their scale
 cdef double RETREAT = 0.7  # the most of the trust region that is given up to a border's margin
 
 cdef enum:
@@ -454,9 +455,10 @@ cdef class Optimizer(PointLearner):
         if self.control.observe(self.model.whole_noise()):
             memcpy(self.best, self.control.challenger, self.action_size * sizeof(double))
             self.locate(self.best, self.point)
-            self.region.move_to(self.point)
             if self.control.has_won_twice:  # the model has had its chance to learn from the first
                 self.model.restart(now, False)
+                self.region.zoom = max(ZOOM * self.region.zoom, 1 / WIDEST)
+            self.region.move_to(self.point)
             self.model.due, self.hold_until = 0, now + epoch
         elif self.model.observe():
             self.hold_until = now + epoch

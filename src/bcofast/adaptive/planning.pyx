@@ -202,7 +202,7 @@ cdef class ActiveSetPlanner(Planner):
                 vec.add_rows(u, -1, multipliers, self.responses, d, NULL, self.size, d)
                 break
             self.remove(worst)
-        for _ in range(4 * d + 8):
+        for _ in range(4 * d + 8 + 2 * self.row_count):
             entry = self.most_violated(u)
             if entry < 0 or not self.add(entry, u):
                 break
@@ -219,7 +219,8 @@ cdef class ActiveSetPlanner(Planner):
 cdef class SplittingPlanner(Planner):
     """The alternating direction method of multipliers, which needs only the set's projection.
 
-    It ends in the set, even where it has too few turns to converge.
+    It ends in the set, even where it has too few turns to converge. With a projector, the widths
+    must be equal, as they are in a chart.
     """
 
     def __init__(self, Curvature curvature, Projector projector, double unit):

@@ -19,6 +19,8 @@ cdef class TrustRegion(Stateful):
     cdef double *first_widths
     cdef double *center
     cdef double *widths
+    cdef double *has_effect  # whether the axis has ever had a clear slope
+    cdef double zoom  # it scales the widths that the bounds suggest
     cdef double radius
     cdef double *inside  # the centre as an offset from the model's origin, as `bound` wrote it
 

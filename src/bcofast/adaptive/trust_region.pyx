@@ -14,6 +14,8 @@ cdef double WIDTH_CHANGE = 1.3  # the most in one refit
 cdef double MOST_RADII = 3
 cdef double CATEGORY_WIDTH = 2, STEP_WIDTH = 4  # in steps from one allowed value to the next
 cdef double NEAR = 0.004  # a distance under this share of its scale is no distance at all
+cdef double CERTAIN = 5, DOUBT = 3  # standard errors
+cdef double NARROW = 0.01  # a width that is allowed at any distance from a bound
 cdef double APART = 1e-6  # in first widths
 
 
@@ -28,6 +30,9 @@ cdef class TrustRegion(Stateful):
         self.center = self.keep_doubles("center", self.size)
         self.widths = self.keep_doubles("widths", self.size)
         self.keep_double("radius", &self.radius)
+        self.has_effect = self.keep_doubles("has_effect", self.size)
+        self.keep_double("zoom", &self.zoom)
+        self.zoom = 1
         self.first_widths, self.inside = self.scratch(self.size), self.scratch(self.size)
 
     cdef void begin(self, const double *start) noexcept nogil:
@@ -50,7 +55,7 @@ cdef class TrustRegion(Stateful):
             if room <= max(NEAR * value, LEAST_WIDTH):
                 # On a bound, the value's own size is a weaker hint, and zero is none.
                 width = sqrt(tuned.span * value) if value > 1e3 * LEAST_WIDTH else 1
-            self.widths[i] = max(min(width, 1.0), STEP_WIDTH * self.least_steps[i])
+            self.widths[i] = max(self.zoom * min(width, 1.0), STEP_WIDTH * self.least_steps[i])
         self.radius = tuned.radius
 
     cdef void adapt(self) noexcept nogil:
@@ -62,18 +67,29 @@ cdef class TrustRegion(Stateful):
         cdef Py_ssize_t i
         cdef double whole = self.model.whole_noise(), typical = self.model.typical_noise()
         cdef double time = self.model.store.total() / (tuned.widening * self.size)
-        cdef double growth = exp(min(time * (1 + time), 40.0)), width, room, resolved, wanted
+        cdef double growth = exp(min(time * (1 + time), 40.0))
+        cdef double widest = 0, doubt
+        cdef double width, first, room, resolved, proven, wanted
         cdef double noisiness = self.model.noise.now.sd / (self.model.scales.slope * tuned.radius)
         self.radius = tuned.radius * clamp(sqrt(tuned.loudness * noisiness), 1, MOST_RADII)
+        for i in range(self.size):
+            widest = max(widest, self.first_widths[i])
         for i in range(self.curved if self.has_own_axes else 0):
-            width = self.widths[i]
+            width, first = self.widths[i], self.zoom * self.first_widths[i]
             room = min(self.center[i] - self.lowest[i], self.highest[i] - self.center[i])
             resolved = width * sqrt(tuned.resolution / self.model.rise_along(i, self.radius))
+            if fabs(self.model.filter.slopes[i]) > CERTAIN * self.model.slope_sds[i]:
+                self.has_effect[i] = True
+            # A narrow axis with no clear slope may only have borrowed the others' curvature.
+            doubt = 0 if self.has_effect[i] or self.first_widths[i] > NARROW * widest else DOUBT
+            proven = width * sqrt(tuned.resolution / self.model.proven_rise(i, self.radius, doubt))
             wanted = max(
-                min(resolved * sqrt(whole), max(width, self.first_widths[i])),
-                min(max(resolved * sqrt(typical), tuned.span * room),
-                    max(width, self.first_widths[i] * growth)),
+                min(resolved * sqrt(whole), max(width, first)),
+                min(max(proven * sqrt(typical), self.zoom * min(tuned.span * room, 1.0)),
+                    max(width, first * growth)),
             )
+            # A start near a bound suggests a wall there, where wide steps would raise the noise.
+            wanted = min(wanted, max(1.5 * tuned.span * room, first * first * first, NARROW))
             wanted = clamp(wanted, width / WIDTH_CHANGE, width * WIDTH_CHANGE)
             self.widths[i] = max(clamp(wanted, LEAST_WIDTH, 1), STEP_WIDTH * self.least_steps[i])
 

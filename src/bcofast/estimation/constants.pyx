@@ -27,7 +27,7 @@ tuned = Constants(
     trust_floor=0.2,  # as a share of what would keep a draw within the trust region
     stiff_probes=0.35,  # the share of a draw's cost that goes on the stiff direction
     stake=2.7,  # the most that a draw may cost, in noises times √d
-    axis_probes=0.35,  # on each axis, while the rounds grow e-fold
+    axis_probes=0.5,  # on each axis, while the rounds grow e-fold
     # The trust region (12).
     radius=0.135,
     step=0.75,  # the most that the centre moves between refits, in radii
@@ -39,7 +39,7 @@ tuned = Constants(
     # Failures (13), in log-odds.
     margin=2.7,  # kept from a border
     caution=0.6,  # more, for each e-fold of the failures so far
-    border_evidence=1.1,  # that NaN must give for each coordinate of a border
+    border_evidence=1.1,  # that NaN must give for each of a border's first coordinates
 )
 
 

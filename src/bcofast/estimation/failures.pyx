@@ -8,8 +8,8 @@ from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport add_gram, clear, factor, padded
 
-# Each failure leaves the rounds before it this share of their weight, as a border may move.
-cdef double KEPT = 0.98
+# A border may move, so only about this many failures count, or six for each coordinate.
+cdef double MEMORY = 50
 # The prior deviation of the log-odds over one radius, for each square root of the rounds.
 cdef double SHARPNESS = 5
 cdef double CERTAIN = 30  # log-odds
@@ -86,7 +86,7 @@ cdef class Failures(Stateful):
             row[d], self.weights[i], self.has_failed[i] = 1, weight, not isfinite(loss)
             if not isfinite(loss):
                 failures, missing = failures + weight, missing + weight * isnan(loss)
-                weight *= KEPT
+                weight *= 1 - 1 / max(MEMORY, 6.0 * d)
         if not failures:
             return
         self.ridge = 1 / (SHARPNESS**2 * self.rows)
@@ -108,7 +108,8 @@ cdef class Failures(Stateful):
             self.likelihood(-1)
             self.improve(self.count - 1, False)
         # NaN often strikes at random, so it needs more evidence than a refusal does.
-        cdef double needed = 0.5 + tuned.border_evidence * (d + 1) * missing / failures
+        cdef double needed = tuned.border_evidence * min(d + 1.0, 0.5 * d + 3.5)
+        needed = 0.5 + needed * missing / failures
         whole = self.likelihood(-1)
         for k in range(self.count - 1, -1, -1):
             loss = self.likelihood(k)

@@ -31,6 +31,8 @@ cdef class LossModel(Stateful):
     cdef Scales scales
     cdef double *origin
     cdef double *widths
+    cdef double *slope_sds  # at the latest refit, along each coordinate axis
+    cdef double *curvature_sds
     cdef double *start  # the point that the prior expects the optimum near
     # Rounds, as the store numbers them: the first since the latest change, and the next refit.
     cdef int64_t epoch_start, due
@@ -56,6 +58,7 @@ cdef class LossModel(Stateful):
                             double radius) noexcept nogil
     cdef double predict(self, const double *point) noexcept nogil
     cdef double rise_along(self, Py_ssize_t axis, double length) noexcept nogil
+    cdef double proven_rise(self, Py_ssize_t axis, double length, double doubt) noexcept nogil
     cdef double whole_noise(self) noexcept nogil
     cdef double typical_noise(self) noexcept nogil
     cdef double least_noise(self) noexcept nogil

@@ -41,6 +41,8 @@ cdef class LossModel(Stateful):
         self.keep_struct("scales", &self.scales, sizeof(Scales))
         self.origin = self.keep_doubles("origin", self.dim)
         self.widths = self.keep_doubles("widths", self.dim)
+        self.slope_sds = self.keep_doubles("slope_sds", self.dim)
+        self.curvature_sds = self.keep_doubles("curvature_sds", self.dim)
         self.keep_int("epoch_start", &self.epoch_start, 0)
         self.keep_int("due", &self.due, 0)
         self.keep_int("follows_jump", &self.follows_jump)
@@ -172,6 +174,12 @@ cdef class LossModel(Stateful):
         return length * (
             fabs(self.filter.slopes[axis]) + 0.5 * length * self.curvature.diagonal(axis)
         )
+
+    cdef double proven_rise(self, Py_ssize_t axis, double length, double doubt) noexcept nogil:
+        """The same, less `doubt` standard errors, so that the prior alone shows no rise."""
+        cdef double slope = fabs(self.filter.slopes[axis]) - doubt * self.slope_sds[axis]
+        cdef double curvature = self.curvature.diagonal(axis) - doubt * self.curvature_sds[axis]
+        return length * (max(slope, 0.0) + 0.5 * length * max(curvature, 0.0)) + TINY
 
     cdef double whole_noise(self) noexcept nogil:
         """The noise with its outliers."""

@@ -52,18 +52,19 @@ cdef class Noise(Stateful):
         """
         cdef Py_ssize_t i
         cdef double drift = self.now.level_drift, inverse = 1 / self.now.sd
-        cdef double gain = 0.5 * (sqrt(drift * (drift + 4)) - drift)
+        cdef double level_variance = 0.5 * (sqrt(drift * (drift + 4)) + drift), variance
         cdef double limit = tuned.clip**2 * self.now.bulk_share, total, size, first = 0, second = 0
         cdef double *squares = self.squares
         cdef Excess excess = Excess(0, 0, 0)
         for i in range(n - 1, -1, -1):
             residuals[i] -= level
-            squares[i] = (residuals[i] * inverse) ** 2 * (1 - gain) / self.variances[i]
+            variance = level_variance + self.variances[i]
+            squares[i] = (residuals[i] * inverse) ** 2 / variance
             if i >= n - fresh and self.now.inflation > self.now.bulk_share:
                 squares[i] *= self.now.bulk_share / self.now.inflation
-            if gain:
+            if drift:
                 size = sqrt(limit / squares[i]) if squares[i] > limit else 1
-                level += gain * residuals[i] * size
+                level += level_variance / variance * residuals[i] * size
         for _ in range(WINSOR_PASSES):
             total, limit = fitted + 2, WINSOR * self.now.bulk_share
             for i in range(n):
@@ -154,10 +155,10 @@ cdef class Noise(Stateful):
         cdef const double *variances = self.variances
         cdef double score = 0, squares = 0, spread = 0, inverse = 1 / self.now.sd
         cdef double now = self.now.carry_over, earlier, weight, term
-        for i in range(3, n):
+        for i in range(4, n):
             weight = 1 / (variances[i] + variances[i - 1] + variances[i - 2])
             earlier = (predictions[i - 1] - predictions[i - 2]) * inverse
-            term = weight * earlier * (residuals[i] - residuals[i - 3]) * inverse
+            term = weight * earlier * (residuals[i] - residuals[i - 4]) * inverse
             score, spread = score + term, spread + term * term
             squares += weight * earlier * earlier
         if now and score * score > LIKELY * spread:

@@ -407,11 +407,13 @@ cdef class RegressionModel(LossModel):
         cdef double least = 0.3 * min(self.drift.now.wins, 1.0) * max(
             self.terms.mean_curvature(self.coefficients), 0.0
         )
+        for i in range(n):
+            self.slope_sds[i], self.curvature_sds[i] = sqrt(self.variances[i]), self.curvature_sd(i)
         if self.terms.direction != NULL:
             self.find_stiff_direction()
             for i in range(n):
                 self.set_curvature(i, max(self.terms.axis_curvature(self.coefficients, i), least),
-                                   self.curvature_sd(i), self.variances[i], radius)
+                                   self.curvature_sds[i], self.variances[i], radius)
             return
         self.terms.write_curvature(self.work, self.coefficients)
         self.curvature.decompose(self.work)
