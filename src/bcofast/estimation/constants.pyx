@@ -14,7 +14,7 @@ tuned = Constants(
     first_slope=2.4,  # times the first losses' spread over their points' distance
     first_noise=0.15,  # times that spread
     # The residuals (5) to (7).
-    misfit=0.17,  # the prior error of the model, as a share of its rise
+    misfit=0.2,  # the prior error of the model, as a share of its rise
     sharing=0.28,  # how far rows share that error, for each row per term
     clip=4.2,  # in standard deviations
     excess_reach=0.7,  # the distance over which outliers may move the optimum
@@ -24,13 +24,13 @@ tuned = Constants(
     change_evidence=15,  # for a jump
     # Probes (10) and (11).
     curvature_floor=0.074,  # in the curvature's own standard errors
-    trust_floor=0.2,  # as a share of what would keep a draw within the trust region
+    trust_floor=0.17,  # as a share of what would keep a draw within the trust region
     stiff_probes=0.35,  # the share of a draw's cost that goes on the stiff direction
-    stake=2.7,  # the most that a draw may cost, in noises times √d
-    axis_probes=0.5,  # on each axis, while the rounds grow e-fold
+    stake=2.3,  # the most that a draw may cost, in noises times √d
+    axis_probes=0.7,  # on each axis, while the rounds grow e-fold
     # The trust region (12).
     radius=0.135,
-    step=0.75,  # the most that the centre moves between refits, in radii
+    step=1,  # the most that the centre moves between refits, in radii
     keep=0.75,  # the share of its distance from a bound that a step keeps
     span=5.4,  # a width, in distances from the nearer bound
     resolution=0.47,  # the rise over a radius, in noises, below which a width is too narrow
