@@ -32,6 +32,7 @@ cdef double RETREAT = 0.7  # the most of the trust region that is given up to a 
 cdef enum:
     PATIENCE = 8  # failures in a row, beyond the open asks, before the search widens
     LEAST_SPACING = 4  # rounds between two moves of the centre, or two probes of a border
+    MOST_DELAY = 32  # rounds that the centre waits for open asks, as some are never told
     LEAST_AXIS_SPACING = 10  # rounds between two probes of an axis
     CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
     REBUILDING_FITS = 4
@@ -267,7 +268,10 @@ cdef class Optimizer(PointLearner):
             self.hold_until = 0
         if self.control.is_due(self.model.epoch_start, self.tickets.open_count):
             memcpy(self.control.incumbent, self.planned, self.action_size * sizeof(double))
-        self.plan_due = now + <int64_t>clamp(self.model.memory() / 100, LEAST_SPACING, 64)
+        # With asks open, the next move waits until most of the losses from before this one are in.
+        cdef double spacing = min(0.8 * self.tickets.open_count, MOST_DELAY)
+        spacing = max(spacing, clamp(self.model.memory() / 100, LEAST_SPACING, 64))
+        self.plan_due = now + <int64_t>spacing
         return 0
 
     cdef bint is_clearly_better(self) noexcept nogil:
@@ -474,7 +478,8 @@ cdef class Optimizer(PointLearner):
                     self.region.radius = min(WIDENING * self.region.radius, WIDEST)
         self.failures.refit(self.region.center, self.region.widths, tuned.radius)
         self.prepare(False)
-        self.plan_due = 0
+        if self.tickets.open_count < LEAST_SPACING:
+            self.plan_due = 0
 
     # Recommending.
 
