@@ -35,8 +35,8 @@ def regrets(rounds, truth=bowl, report=None, noise=0.05, seed=0, domain=CUBE, x0
     return np.array(losses), learner
 
 
-def mean_regret(rounds, **options):
-    return np.mean([regrets(rounds, seed=seed, **options)[0].sum() for seed in range(6)])
+def mean_regret(rounds, seeds=6, **options):
+    return np.mean([regrets(rounds, seed=seed, **options)[0].sum() for seed in range(seeds)])
 
 
 def test_regret_on_a_bowl_is_near_the_best_possible():
@@ -294,7 +294,8 @@ def test_a_copy_continues_alike_while_it_zooms():
 
 
 def test_sixteen_open_asks_differ_and_cost_little():
-    assert mean_regret(10_000, noise=0.1, waiting=16) < 1.5 * mean_regret(10_000, noise=0.1)
+    one, sixteen = (mean_regret(10_000, 24, noise=0.1, waiting=n) for n in (1, 16))
+    assert sixteen < 1.5 * one
     learner = bco.Optimizer(CUBE, rng=0)
     for rounds in (0, 500):  # at the start, and at a vertex
         bco.run(learner, lambda t, x: x.sum(), rounds)
