@@ -15,12 +15,15 @@ import numpy as np
 
 from bcofast.adaptive.frame import frame_of
 from bcofast.adaptive.planning import new_planner
+from bcofast.core.checks import count
 from bcofast.estimation.refitting import new_model
 from bcofast.sets.base import checked_domain
 
 #: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
 REVISION = 1
 STABLE = ("rounds", "failed", "tickets", "observations")
+#: The most numbers in a context.
+MOST_FEATURES = 1_000
 
 cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 # With nothing to go by, the search widens by the first in each round, up to the second.
@@ -59,8 +62,9 @@ cdef class Optimizer(PointLearner):
     rng : seed or Generator, optional
     """
 
-    def __init__(self, domain, *, x0=None, rng=None):
+    def __init__(self, domain, *, x0=None, context_size=0, rng=None):
         checked_domain(domain)
+        self.context_size = count(context_size, "context_size", least=0, most=MOST_FEATURES)
         if x0 is None:
             start = domain.center
         else:
@@ -73,7 +77,8 @@ cdef class Optimizer(PointLearner):
         start = np.clip(start, *domain._bounds)
         self.set_up(domain, start, start, 0, rng)
         self.begin()
-        self.build(dict(domain=domain, x0=x0), domain.dim)
+        self.build(dict(domain=domain, x0=x0, context_size=self.context_size),
+                   self.store.action_size)
 
     cdef int set_up(self, object domain, object start, object action, Py_ssize_t categories,
                     object rng) except -1:
@@ -85,9 +90,9 @@ cdef class Optimizer(PointLearner):
         if frame.chart is not None and frame.rows is not None:
             self.chart_map, self.projector = frame.chart._map, frame.chart.domain._new_projector()
             self.keep_part("projector", self.projector)
-        self.model = new_model(self.size, self.curved, self.action_size)
+        self.model = new_model(self.size, self.curved, self.action_size + self.context_size)
         self.store, self.region = self.model.store, TrustRegion(frame, self.model)
-        self.failures, self.control = Failures(self.store), Control(self.store, action)
+        self.failures, self.control = Failures(self.store), Control(self.store, np.r_[action, np.zeros(self.context_size)])
         self.planner = new_planner(frame, self.model.curvature)
         self.planner.origin, self.planner.widths = self.model.origin, self.model.widths
         self.sphere = Sphere(rng, self.size + EXTRA_NORMALS)
@@ -159,7 +164,7 @@ cdef class Optimizer(PointLearner):
         self.find_least_steps()
         self.region.move_to(self.point)
         for row in range(len(saved["losses"])):
-            self.record(actions + row * self.action_size, losses[row])
+            self.record(actions + row * self.store.action_size, losses[row])
         self.locate(<double *>address(best), self.region.center)
         for _ in range(REBUILDING_FITS):
             self.refit(True)
@@ -305,6 +310,8 @@ cdef class Optimizer(PointLearner):
             self.probe(action)
         self.has_asked = True
         memcpy(memo, action, action_bytes)
+        if self.context_size:
+            memcpy(memo + self.action_size, context, self.context_size * sizeof(double))
         return 0
 
     cdef int probe(self, double *action) except -1 nogil:

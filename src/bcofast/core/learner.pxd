@@ -62,6 +62,8 @@ cdef class Learner(Stateful):
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil
     # The point of the set to recommend.
     cdef int guess(self, double *point) except -1 nogil
+    # The same, for a learner whose recommendation depends on the context. That may be NULL.
+    cdef int guess_for(self, const double *context, double *point) except -1 nogil
     # Finish any work that `learn` has put off. It precedes `guess`, a snapshot, and a run's end.
     cdef void catch_up(self) noexcept nogil
     # What always choosing `point` would play.

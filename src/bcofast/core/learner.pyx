@@ -86,7 +86,7 @@ cdef class Learner(Stateful):
         if self.holder != UNBUILT:
             raise RuntimeError("a learner cannot be initialised twice")
         self.settings, self.domain, self.dim = settings, settings["domain"], settings["domain"].dim
-        self.action_size = 1 if self.context_size else self.dim
+        self.action_size = self.dim if isinstance(self, PointLearner) else 1
         lb, ub = self.domain._bounds
         self.lb, self.ub = self.hold(lb), self.hold(ub)
         self.memo_size, self.tickets = memo_size, Tickets(memo_size)
@@ -108,6 +108,9 @@ cdef class Learner(Stateful):
 
     cdef int guess(self, double *point) except -1 nogil:
         raise NotImplementedError
+
+    cdef int guess_for(self, const double *context, double *point) except -1 nogil:
+        return self.guess(point)
 
     cdef void catch_up(self) noexcept nogil:
         pass

@@ -47,7 +47,7 @@ cdef class Observations(Stateful):
         Stateful.restore(self, state)
         if not (fits(losses, np.float64, (count,)) and (losses != -np.inf).all()
                 and fits(actions, np.float64, (count, self.action_size))
-                and np.isfinite(actions).all()):
+                and not np.isinf(actions).any()):
             raise ValueError("the saved observations do not fit this learner")
         self.count, self.dropped = count - first, self.dropped + first
         flat = actions[first:].ravel()
