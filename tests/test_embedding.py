@@ -47,6 +47,9 @@ def test_plays_what_python_plays(kind, name):
     best = np.empty(c.dim)
     assert c.recommend(c.state, address(best)) == 0
     np.testing.assert_array_equal(best, twin.recommend())
+    best.fill(np.nan)
+    assert c.recommend_for(c.state, address(learners.CONTEXTS[0]), address(best)) == 0
+    np.testing.assert_array_equal(best, twin.recommend())
 
 
 @pytest.mark.parametrize("way", ["C", "Cython", "Numba"])

@@ -22,5 +22,6 @@ cdef extern from "bcofast.h":
         int (*cancel)(void *state, int64_t ticket) noexcept nogil
         int (*recommend)(void *state, double *point) noexcept nogil
         const char *(*message)(void *state) noexcept nogil
+        int (*recommend_for)(void *state, const double *context, double *point) noexcept nogil
 
     const bcofast_learner *bcofast_from_capsule(object capsule) except NULL

@@ -25,6 +25,13 @@ cdef extern from * nogil:
     void bco_unlock(unsigned long *holder)
 
 
+cdef enum Layout:
+    NO_CONTEXT
+    ONE_CONTEXT
+    BLOCK  # one context, or a row for each, which are checked as they are played
+    TABLE  # the same, but checked at once, and a single feature may come as a flat list
+
+
 @cython.final
 cdef class LatestTicket:
     cdef int64_t number
@@ -37,6 +44,9 @@ cdef class Learner(Stateful):
     cdef readonly int64_t rounds, failed
     cdef dict settings
     cdef readonly Py_ssize_t context_size  # 0 for a learner that takes no context
+    cdef readonly tuple context_labels
+    cdef bint plays_point  # and not one number
+    cdef bint takes_raw_contexts  # with missing values and dates; `propose` gets them checked
     cdef Py_ssize_t dim, action_size, feedback_size, memo_size
     cdef readonly int asks_per_round
     cdef int64_t is_mid_round  # for a learner with several asks in a round; `run` clears it
@@ -74,9 +84,16 @@ cdef class Learner(Stateful):
     cdef int acquire(self) except -1
     cdef bint is_in_own_run(self) noexcept
     cdef int open_ask(self, const double *context, double *action) except -1
+    cdef int open_held_ask(self, const double *context, double *action) except -1
     cdef int close_ask(self, const double *feedback, object ticket) except -1
     cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil
-    cdef int advise(self, double *point) except -1 nogil
+    cdef int advise(self, const double *context, double *point) except -1 nogil
+
+    # Contexts as the user gives them.
+    cdef int check_context(self, const double *context) except -1 nogil
+    cdef object read_contexts(self, object given, Layout layout)
+    cdef int ask_for(self, object given, double *action) except -1
+    cdef object recommend_for(self, object given, Layout layout)
 
     cdef inline bint try_acquire(self) noexcept nogil:
         return bco_lock(&self.holder, PyThread_get_thread_ident())
@@ -86,6 +103,8 @@ cdef class Learner(Stateful):
 
     cdef inline int64_t issue(self, const double *context, double *action) except -1 nogil:
         """An ask, on a learner that is held. Returns its ticket."""
+        if self.takes_raw_contexts:
+            self.check_context(context)
         self.propose(context, action, self.tickets.next_memo())
         return self.tickets.issue()
 

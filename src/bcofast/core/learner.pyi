@@ -1,10 +1,16 @@
-from typing import Any, SupportsFloat
+from collections.abc import Mapping, Sequence
+from typing import Any, SupportsFloat, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from bcofast.core.checks import Floats
 from bcofast.core.state import Stateful
 from bcofast.sets.base import ConvexSet
 from bcofast.storage.files import FilePath
 
+Context: TypeAlias = ArrayLike | Sequence[Any] | Mapping[Any, Any]
+
+def rebuild_labelled(labels: object, *arguments: Any) -> Learner: ...
 def checked_learner(learner: object) -> Learner: ...
 
 class Learner(Stateful):
@@ -12,6 +18,8 @@ class Learner(Stateful):
     def domain(self) -> ConvexSet: ...
     @property
     def context_size(self) -> int: ...
+    @property
+    def context_labels(self) -> tuple[str, ...] | None: ...
     @property
     def rounds(self) -> int: ...
     @property
@@ -35,4 +43,5 @@ class Learner(Stateful):
     def _state(self) -> dict[str, Any]: ...
 
 class PointLearner(Learner):
-    def ask(self) -> Floats: ...
+    def ask(self, context: Context | None = None) -> Floats: ...
+    def recommend(self, context: Context | None = None) -> Floats: ...

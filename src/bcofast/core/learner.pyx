@@ -1,26 +1,32 @@
 """What all learners share: tickets, checks on the feedback, locking, copying and saving."""
 
 cimport cython
+cimport numpy as cnp
 from cpython.pystate cimport PyThreadState, PyThreadState_Get
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, isinf, isnan
 from libc.string cimport memcpy
 
-from bcofast.core.arrays cimport address, new_vector
+from bcofast.core.arrays cimport address, count_points, new_vector, read_rows
 
 import threading
 import time
 import warnings
 
-from bcofast.core.checks import is_masked
+from bcofast.core.checks import LARGEST, is_masked
+from bcofast.core.contexts import checked_labels, column_name, to_numbers
 from bcofast.core.signature import SignatureFromDocstring
 from bcofast.core.state import rebuild
 from bcofast.sets.base import ConvexSet
 from bcofast.storage.archive import write
 from bcofast.storage.saveable import array_bytes, from_tree, to_tree
 
+cnp.import_array()
+
 # A file's settings may call for no array that is larger than twice its own arrays, plus this.
 SPARE_BYTES = 2**24
+
+cdef double LARGEST_FEATURE = LARGEST
 
 cdef enum:
     UNBUILT = 1  # a `holder` that is no thread
@@ -42,6 +48,19 @@ cdef double read_loss(object loss) except? -1:
     except TypeError:
         found = type(loss).__name__ + (f" of shape {loss.shape}" if hasattr(loss, "shape") else "")
         raise TypeError(f"a loss must be one real number, not {found}") from None
+
+
+cdef inline bint is_plain(object given) noexcept:
+    """Whether it is an array that can hold no label, mask, text or date."""
+    return cnp.PyArray_CheckExact(given) and (
+        cnp.PyArray_ISFLOAT(<cnp.ndarray>given) or cnp.PyArray_ISINTEGER(<cnp.ndarray>given)
+    )
+
+
+def rebuild_labelled(labels, *arguments):
+    cdef Learner learner = rebuild(*arguments)
+    learner.context_labels = checked_labels(labels, learner.context_size)
+    return learner
 
 
 def checked_learner(learner):
@@ -66,6 +85,8 @@ cdef class Learner(Stateful):
     domain : ConvexSet
     context_size : int
         The length of a context, or 0 for a learner that takes none.
+    context_labels : tuple of str or None
+        The labels of the first labelled context, in the order that unlabelled ones must have.
     rounds : int
         The losses told so far, failed ones included.
     failed : int
@@ -86,7 +107,9 @@ cdef class Learner(Stateful):
         if self.holder != UNBUILT:
             raise RuntimeError("a learner cannot be initialised twice")
         self.settings, self.domain, self.dim = settings, settings["domain"], settings["domain"].dim
-        self.action_size = self.dim if isinstance(self, PointLearner) else 1
+        self.plays_point = isinstance(self, PointLearner)
+        self.action_size = self.dim if self.plays_point else 1
+        self.takes_raw_contexts = self.plays_point and self.context_size > 0
         lb, ub = self.domain._bounds
         self.lb, self.ub = self.hold(lb), self.hold(ub)
         self.memo_size, self.tickets = memo_size, Tickets(memo_size)
@@ -176,12 +199,15 @@ cdef class Learner(Stateful):
     cdef int open_ask(self, const double *context, double *action) except -1:
         self.acquire()
         try:
-            if this_thread() != self.last_asker:
-                self.latest = vars(self.per_thread).setdefault("latest", LatestTicket())
-                self.last_asker = this_thread()
-            self.latest.number = self.issue(context, action) + 1  # zero stands for none
+            self.open_held_ask(context, action)
         finally:
             self.release()
+
+    cdef int open_held_ask(self, const double *context, double *action) except -1:
+        if this_thread() != self.last_asker:
+            self.latest = vars(self.per_thread).setdefault("latest", LatestTicket())
+            self.last_asker = this_thread()
+        self.latest.number = self.issue(context, action) + 1  # zero stands for none
 
     cdef int close_ask(self, const double *feedback, object ticket) except -1:
         self.acquire()
@@ -190,14 +216,81 @@ cdef class Learner(Stateful):
         finally:
             self.release()
 
-    cdef int advise(self, double *point) except -1 nogil:
-        """The recommendation, on a learner that is held."""
+    cdef int advise(self, const double *context, double *point) except -1 nogil:
+        """The recommendation, on a learner that is held. The context may be NULL."""
         cdef Py_ssize_t i
+        if self.takes_raw_contexts:
+            self.check_context(context)
         self.catch_up()
-        self.guess(point)
+        self.guess_for(context, point)
         for i in range(self.dim):
             point[i] = min(max(point[i], self.lb[i]), self.ub[i])
         return 0
+
+    cdef int check_context(self, const double *context) except -1 nogil:
+        """Refuse an entry that this learner cannot take, and name its column. NULL passes."""
+        cdef Py_ssize_t i
+        for i in range(self.context_size if context != NULL else 0):
+            if fabs(context[i]) <= LARGEST_FEATURE or self.takes_raw_contexts and isnan(context[i]):
+                continue
+            with gil:
+                fault = f"{context[i]:g}, which is beyond the limit of {LARGEST:g}"
+                if isnan(context[i]):
+                    fault = f"NaN or a missing value, which {type(self).__name__} cannot take"
+                elif isinf(context[i]):
+                    fault = "infinity"
+                raise ValueError(f"{column_name(i, self.context_labels)} holds {fault}")
+        return 0
+
+    cdef object read_contexts(self, object given, Layout layout):
+        """As an array, on a learner that is held. The first labelled data fixes the labels."""
+        cdef Py_ssize_t i, checked, size = self.context_size
+        known = labels = self.context_labels
+        if not is_plain(given):
+            given, labels = to_numbers(given, size, known, self.takes_raw_contexts, layout == TABLE)
+        if layout == TABLE and size == 1 == given.ndim and len(given) != 1:
+            given = given[:, None]
+        if layout == ONE_CONTEXT and cnp.PyArray_SIZE(<cnp.ndarray>given) != size:
+            raise ValueError(f"the context must have shape ({size},), not {given.shape}")
+        rows = read_rows(given, size, "the context")
+        # New labels count only with a context that is accepted.
+        checked = count_points(rows) if layout == TABLE else min(count_points(rows), 1)
+        if checked and (layout == TABLE or labels is not known):
+            self.context_labels = labels
+            try:
+                for i in range(checked):
+                    self.check_context(<double *>address(rows) + i * size)
+            except BaseException:
+                self.context_labels = known
+                raise
+        return rows
+
+    cdef int ask_for(self, object given, double *action) except -1:
+        self.acquire()
+        known = self.context_labels
+        try:
+            context = self.read_contexts(given, ONE_CONTEXT)
+            self.open_held_ask(<double *>address(context), action)
+        except BaseException:
+            self.context_labels = known
+            raise
+        finally:
+            self.release()
+
+    cdef object recommend_for(self, object given, Layout layout):
+        """The recommendation, and the contexts as read. Only ONE_CONTEXT bears on the first."""
+        cdef bint takes_hold = not self.is_in_own_run()
+        point = new_vector(self.dim)
+        if takes_hold:
+            self.acquire()
+        try:
+            rows = None if layout == NO_CONTEXT else self.read_contexts(given, layout)
+            self.advise(<double *>address(rows) if layout == ONE_CONTEXT else NULL,
+                        <double *>address(point))
+        finally:
+            if takes_hold:
+                self.release()
+        return point, rows
 
     def tell(self, loss, *, ticket=None):
         """Report the loss of an open ask.
@@ -227,16 +320,7 @@ cdef class Learner(Stateful):
 
     def recommend(self):
         """The best guess now, without exploration."""
-        cdef bint takes_hold = not self.is_in_own_run()
-        point = new_vector(self.dim)
-        if takes_hold:
-            self.acquire()
-        try:
-            self.advise(<double *>address(point))
-        finally:
-            if takes_hold:
-                self.release()
-        return point
+        return self.recommend_for(None, NO_CONTEXT)[0]
 
     @property
     def ticket(self):
@@ -295,19 +379,22 @@ cdef class Learner(Stateful):
 
     def _to_tree(self):
         state, domain = self._state(), to_tree(self.domain, ConvexSet)
-        return {"settings": self.settings | {"domain": domain}, "state": state}
+        tree = {"settings": self.settings | {"domain": domain}, "state": state}
+        return tree | {"labels": self.context_labels} if self.context_labels else tree
 
     @classmethod
     def _from_tree(cls, tree, given):
         settings = cls._read_settings(tree["settings"], given) | {"rng": 0}
-        return rebuild(cls, settings, tree["state"], 2 * array_bytes(tree) + SPARE_BYTES)
+        most_bytes = 2 * array_bytes(tree) + SPARE_BYTES
+        return rebuild_labelled(tree.get("labels"), cls, settings, tree["state"], most_bytes)
 
     @classmethod
     def _read_settings(cls, saved, given):
         return saved | {"domain": from_tree(saved["domain"], given, ConvexSet)}
 
     def __reduce__(self):
-        return rebuild, (type(self), self.settings, self._state())
+        state = self._state()
+        return rebuild_labelled, (self.context_labels, type(self), self.settings, state)
 
     def __repr__(self):
         return f"<{type(self).__name__} on {self.domain!r} after {self.rounds} rounds>"
@@ -316,8 +403,41 @@ cdef class Learner(Stateful):
 cdef class PointLearner(Learner):
     """A learner that plays a point of its set."""
 
-    def ask(self):
-        """The point to play next, as a fresh array inside the set."""
+    def ask(self, context=None):
+        """The point to play next, as a fresh array inside the set.
+
+        Parameters
+        ----------
+        context : array_like, mapping or pandas row, optional
+            Needed if, and only if, the learner has a `context_size`. Labelled data is read by
+            label. NaN or None is a missing value, and a date counts as its seconds since 1970.
+        """
         point = new_vector(self.dim)
-        self.open_ask(NULL, <double *>address(point))
+        if context is not None:
+            expect_context(self)
+            self.ask_for(context, <double *>address(point))
+        elif self.context_size:
+            raise TypeError(f"this {type(self).__name__} has context_size={self.context_size}, "
+                            "so it needs a context: ask(context)")
+        else:
+            self.open_ask(NULL, <double *>address(point))
         return point
+
+    def recommend(self, context=None):
+        """The best guess now, without exploration.
+
+        Parameters
+        ----------
+        context : array_like, mapping or pandas row, optional
+            As for `ask`. Without one, the guess is for a typical context.
+        """
+        if context is None:
+            return self.recommend_for(None, NO_CONTEXT)[0]
+        expect_context(self)
+        return self.recommend_for(context, ONE_CONTEXT)[0]
+
+
+cdef int expect_context(Learner learner) except -1:
+    if not learner.context_size:
+        raise TypeError(f"this {type(learner).__name__} takes no context; "
+                        "Optimizer(domain, context_size=...) does")

@@ -1,9 +1,7 @@
 from typing import Any, NotRequired, TypedDict, type_check_only
 
-from numpy.typing import ArrayLike
-
 from bcofast.core.checks import Floats, Seed
-from bcofast.core.learner import Learner
+from bcofast.core.learner import Context, Learner
 from bcofast.core.models import Model
 
 @type_check_only
@@ -18,6 +16,6 @@ class TheoremSettings(TypedDict):
 class Pseudo1dLearner(Learner):
     @property
     def model(self) -> Model: ...
-    def ask(self, context: ArrayLike) -> float: ...
-    def predict(self, context: ArrayLike) -> Any: ...
+    def ask(self, context: Context) -> float: ...
+    def predict(self, context: Context) -> Any: ...
     def played_weights(self, ticket: int | None = None) -> Floats: ...

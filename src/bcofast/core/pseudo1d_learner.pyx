@@ -4,16 +4,9 @@ from libc.float cimport DBL_MAX
 from libc.math cimport sqrt
 from libc.string cimport memcpy
 
-from bcofast.core.arrays cimport (
-    address,
-    all_finite,
-    count_points,
-    new_vector,
-    read_points,
-    read_vector,
-)
+from bcofast.core.arrays cimport address, count_points, new_vector
 from bcofast.core.kernels cimport vec
-from bcofast.core.learner cimport Learner
+from bcofast.core.learner cimport TABLE, Learner
 from bcofast.core.models cimport read_model
 from bcofast.core.reach cimport new_reach
 
@@ -79,9 +72,8 @@ cdef class Pseudo1dLearner(Learner):
         ask.context, ask.length, ask.current = memo + 1, sqrt(sums[0]), sums[1]
         ask.breaks_bound = False
         if not ask.length < 1e100:
-            if all_finite(context, self.context_size):
-                raise ValueError("the context is longer than the limit of 1e100")
-            raise ValueError("the context holds NaN or infinity")
+            self.check_context(context)
+            raise ValueError("the context is longer than the limit of 1e100")
         if ask.length > self.context_bound and self.model.has_linear_score:
             ask.breaks_bound = self.check_bound(ask.length, self.context_bound, "context_bound")
         ask.witnesses, ask.notes = memo + 1 + self.context_size, memo + self.notes_start
@@ -112,11 +104,11 @@ cdef class Pseudo1dLearner(Learner):
 
         Parameters
         ----------
-        context : array_like, shape (context_size,)
+        context : array_like, mapping or pandas row, shape (context_size,)
+            Labelled data is read by label.
         """
         cdef double played
-        context = read_vector(context, self.context_size, "the context")
-        self.open_ask(<double *>address(context), &played)
+        self.ask_for(context, &played)
         return played
 
     def predict(self, context):
@@ -124,13 +116,10 @@ cdef class Pseudo1dLearner(Learner):
 
         Parameters
         ----------
-        context : array_like, shape (context_size,) or (rows, context_size)
+        context : array_like or labelled data, shape (context_size,) or (rows, context_size)
             A single feature may be a scalar, or a flat list of several contexts.
         """
-        weights = self.recommend()
-        if self.context_size == 1 == np.ndim(context) and len(context) != 1:
-            context = np.asarray(context)[:, None]
-        contexts = read_points(context, self.context_size, "the context")
+        weights, contexts = self.recommend_for(context, TABLE)
         numbers = new_vector(count_points(contexts))
         cdef const double *row
         cdef Py_ssize_t i

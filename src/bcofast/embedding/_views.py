@@ -12,6 +12,7 @@ PROTOTYPES = {
     "tell": CFUNCTYPE(c_int, c_ssize_t, c_int64, c_double, c_void_p),
     "cancel": CFUNCTYPE(c_int, c_ssize_t, c_int64),
     "recommend": CFUNCTYPE(c_int, c_ssize_t, c_void_p),
+    "recommend_for": CFUNCTYPE(c_int, c_ssize_t, c_void_p, c_void_p),
 }
 
 
@@ -25,6 +26,7 @@ class Views(NamedTuple):
     tell: Callable[..., int]
     cancel: Callable[..., int]
     recommend: Callable[..., int]
+    recommend_for: Callable[..., int]
 
 
 def view_function(name: str, address: int, owner: object) -> Callable[..., int]:

@@ -65,6 +65,7 @@ cdef class Handle(Stateful):
         self.struct = bcofast_learner(
             BCOFAST_VERSION, self.learner.dim, self.learner.action_size, self.learner.context_size,
             self.learner.feedback_size - 1, <void *>self, ask, tell, cancel, recommend, message,
+            recommend_for,
         )
 
     @property
@@ -88,6 +89,7 @@ cdef class Handle(Stateful):
             view_function("tell", <size_t>c.tell, self),
             view_function("cancel", <size_t>c.cancel, self),
             view_function("recommend", <size_t>c.recommend, self),
+            view_function("recommend_for", <size_t>c.recommend_for, self),
         )
 
     def check(self, status):
@@ -168,7 +170,7 @@ cdef int64_t drop_ask(Handle handle, const Call *call) except -1 nogil:
 cdef int64_t write_guess(Handle handle, const Call *call) except -1 nogil:
     if call.wanted == NULL:
         raise ValueError("the point is a null pointer")
-    return handle.learner.advise(call.wanted)
+    return handle.learner.advise(call.given, call.wanted)
 
 
 cdef int64_t ask(void *state, const double *context, double *action) noexcept nogil:
@@ -184,7 +186,11 @@ cdef int cancel(void *state, int64_t ticket) noexcept nogil:
 
 
 cdef int recommend(void *state, double *point) noexcept nogil:
-    return perform(state, write_guess, Call(NULL, point, 0, 0))
+    return recommend_for(state, NULL, point)
+
+
+cdef int recommend_for(void *state, const double *context, double *point) noexcept nogil:
+    return perform(state, write_guess, Call(context, point, 0, 0))
 
 
 cdef const char *message(void *state) noexcept nogil:

@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 /* Later versions only add fields at the end of the struct. */
-#define BCOFAST_VERSION 1
+#define BCOFAST_VERSION 2
 #define BCOFAST_CAPSULE_NAME "bcofast.learner"
 
 /* A call that fails leaves the learner as it was. */
@@ -31,7 +31,8 @@ typedef struct bcofast_learner {
     int64_t gradient_size; /* 0 if it needs no gradient */
     void *state;           /* the first argument of each function */
 
-    /* Writes what to play. Returns a ticket, from 0 up, or a negative status. */
+    /* Writes what to play. Returns a ticket, from 0 up, or a negative status.
+     * For `Optimizer`, a NaN in the context is a missing value. */
     int64_t (*ask)(void *state, const double *context, double *action);
     /* A NaN loss is a failed measurement. `gradient` may then be NULL, as it may if not needed. */
     int (*tell)(void *state, int64_t ticket, double loss, const double *gradient);
@@ -39,6 +40,10 @@ typedef struct bcofast_learner {
     int (*recommend)(void *state, double *point);
     /* The cause of this handle's latest failure, in UTF-8. Its next failure overwrites it. */
     const char *(*message)(void *state);
+
+    /* Since version 2. The recommendation for a context; NULL stands for a typical one, as in
+     * `recommend`. A learner whose recommendation depends on no context does not read it. */
+    int (*recommend_for)(void *state, const double *context, double *point);
 } bcofast_learner;
 
 #ifdef Py_PYTHON_H

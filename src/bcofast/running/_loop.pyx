@@ -6,8 +6,8 @@ from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from bcofast.core.arrays cimport address, copy_vector, count_points, read_rows, read_vector
-from bcofast.core.learner cimport Learner, read_loss
+from bcofast.core.arrays cimport address, copy_vector, count_points, read_vector
+from bcofast.core.learner cimport BLOCK, Learner, read_loss
 from bcofast.core.state cimport Stateful
 
 import numpy as np
@@ -130,6 +130,8 @@ cdef class Loop(Stateful):
         cdef double first
         if self.learner.context_size:
             self.next_context()
+            if self.learner.takes_raw_contexts:
+                self.learner.check_context(self.context)
         self.measure(is_plain)
         if not is_plain and self.learner.asks_per_round == 2:
             first = self.feedback[0]
@@ -161,7 +163,7 @@ cdef class Loop(Stateful):
     cdef int next_block(self) except -1:
         """A stream is read no further than needed, as it may depend on the rounds before."""
         for block in self.blocks:
-            self.block = read_rows(block, self.learner.context_size, "a context")
+            self.block = self.learner.read_contexts(block, BLOCK)
             if count_points(self.block):
                 self.context = <double *>address(self.block)
                 self.contexts_left = count_points(self.block) - 1
@@ -182,10 +184,10 @@ cdef class Loop(Stateful):
 
     cdef int call_python(self, const double *action, double *feedback) except -1:
         cdef Py_ssize_t extra = self.learner.feedback_size - 1
-        if self.learner.context_size:
-            answer = self.loss(self.t, action[0])
-        else:
+        if self.learner.plays_point:
             answer = self.loss(self.t, copy_vector(action, self.learner.action_size))
+        else:
+            answer = self.loss(self.t, action[0])
         if not extra:
             feedback[0] = read_loss(answer)
             return 0

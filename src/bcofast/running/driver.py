@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bcofast.adaptive import Optimizer
 from bcofast.core.checks import count
-from bcofast.core.learner import Learner, checked_learner
+from bcofast.core.learner import Learner, PointLearner, checked_learner
 from bcofast.core.native import native_addresses
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop, Oracle
@@ -28,6 +28,7 @@ from bcofast.sets import ConvexSet
 
 if TYPE_CHECKING:
     from bcofast.core.checks import Seed
+    from bcofast.core.learner import Context
 
 LOSS_SIGNATURE = "void (int64_t, const double *, int64_t, double *, void *)"
 TRACE_ROUNDS = 1_000
@@ -57,7 +58,7 @@ def run(
     loss: Any,
     rounds: int,
     *,
-    contexts: ArrayLike | Iterable[ArrayLike] | None = None,
+    contexts: Context | Iterable[Context] | None = None,
     best: ArrayLike | None = None,
     data: Any = None,
     trace: int | Literal["full"] | None = None,
@@ -82,12 +83,14 @@ def run(
         comparator.
     rounds : int
         For `TwoPointBGD` a round is two losses with the same t, and their mean counts.
-    contexts : array_like or iterable, optional
-        For a pseudo-1d learner, whose loss gets the played number as x. An array, which may be
-        memory-mapped, has a row for each round. A stream yields single contexts or blocks of rows,
-        and is read only as the rounds need it.
+    contexts : array_like, DataFrame, mapping of columns or iterable, optional
+        For an `Optimizer` with a `context_size`, or a pseudo-1d learner, whose loss gets the played
+        number as x. A table, or an array that may be memory-mapped, has a row for each round. A
+        stream yields single contexts or blocks of rows, and is read only as the rounds need it.
+        Labelled data is read by label.
     best : array_like, optional
-        A point, or weights, to measure regret against. The loss is evaluated there in every round.
+        A fixed point, or a pseudo-1d learner's weights, to measure regret against. The loss is
+        evaluated there in every round.
     data : ndarray or ctypes pointer, optional
         Passed to a native loss.
     trace : int or "full", optional
@@ -118,14 +121,15 @@ def run(
     if callback_every is None:
         callback_every = min(max(1, rounds // 1_000), 100_000)
     every = rounds if callback is None else count(callback_every, "callback_every")
-    marks = _trace_marks(rounds, trace, 1 if learner.context_size else learner.domain.dim)
-    blocks = context_blocks(contexts, learner.context_size, rounds)
+    plays_point = isinstance(learner, PointLearner)
+    marks = _trace_marks(rounds, trace, learner.domain.dim if plays_point else 1)
+    blocks = context_blocks(contexts, learner, rounds)
     loop = Loop(learner, native or loss, blocks, best, marks)
 
     def result() -> Result:
         rows = loop.records[: loop.recorded]
         regrets = rows[:, 2] if compared else None
-        played = rows[:, 3] if learner.context_size else rows[:, 3:]
+        played = rows[:, 3:] if plays_point else rows[:, 3]
         kept = Trace(marks[: len(rows)], played, rows[:, 0], rows[:, 1], regrets)
         regret = loop.regret if compared else None
         if loop.uncompared and loop.uncompared == loop.t - loop.failed:

@@ -47,7 +47,8 @@ class Result:
     Attributes
     ----------
     x : ndarray
-        The learner's recommendation at the end.
+        The learner's recommendation at the end. For an `Optimizer` with contexts, it is that for a
+        typical context.
     rounds : int
         The rounds played, which is fewer than asked for if the run was stopped.
     failed : int
