@@ -1,5 +1,7 @@
 """The built-in problems: their losses, their constants, and their optima against SciPy's."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
@@ -180,6 +182,57 @@ def test_no_learner_escapes_the_lower_bound(dim, horizon, groups):
         assert 0.2 * rate < row["mean"] < 2 * rate
 
 
+@every_set
+@pytest.mark.parametrize("kind", [bco.Optimizer, bco.BGD, bco.OGD])
+def test_contextual_regret_is_against_the_target_of_each_round(name, kind):
+    domain, rounds = SETS[name][0], 300
+    problem = ex.ContextualQuadratic(domain, 5, noise=0.1)
+    learner = problem.learner(kind, rounds, rng=0)
+    assert learner.context_size == (5 if kind is bco.Optimizer else 0)
+    result = bco.run(learner, problem, rounds, trace="full")
+    misses = np.sum((result.trace.x - problem.targets[:rounds]) ** 2, axis=1)
+    assert result.regret == pytest.approx(misses.sum())
+    assert np.std(result.trace.loss - misses - problem.levels[:rounds]) == pytest.approx(0.1, 0.2)
+    assert abs(result.trace.loss).max() <= problem.loss_bound
+    assert problem(4096 + 7, problem.targets[7]) == pytest.approx(problem.levels[7], abs=0.35)
+    assert all(map(domain.contains, problem.targets[:rounds]))
+    np.testing.assert_allclose(problem.best(rounds), problem.targets[:rounds].mean(0), atol=1e-9)
+
+
+def test_contextual_targets_and_levels_follow_the_raw_features():
+    problem = ex.ContextualQuadratic(bco.Box(0, [1, 10, 100]), level=2)
+    inside = ((problem.targets > 0) & (problem.targets < [1, 10, 100])).all(axis=1)
+    assert 0.5 < inside.mean() < 0.99
+    design = np.c_[problem.contexts, np.ones(4096)][inside]
+    wanted = np.c_[problem.targets, problem.levels][inside]
+    np.testing.assert_allclose(design @ np.linalg.lstsq(design, wanted)[0], wanted, atol=1e-4)
+    idle = np.sum((problem.targets - problem.domain.center) ** 2, axis=1).mean()
+    assert problem.levels.std() == pytest.approx(2 * idle, 0.1)
+
+
+def test_a_sweep_gives_optimizer_the_contexts_that_a_loop_would():
+    problem = ex.ContextualQuadratic(bco.Simplex(3), 2, noise=0.01)
+    blind = partial(bco.Optimizer, context_size=0)
+    assert problem.learner(blind, 100).context_size == 0
+    result = ex.sweep([bco.Optimizer, blind, bco.BGD], problem, 100, [3])
+    learner, noisy = bco.Optimizer(problem.domain, context_size=2, rng=3), problem.reseeded(3)
+    regret = 0
+    for t in range(100):
+        loss = noisy(t, learner.ask(problem.contexts[t]))
+        learner.tell(loss)
+        regret += loss - noisy(t, problem.targets[t])
+    assert result.table[0]["regret"] == regret
+
+
+def test_a_custom_problem_gives_its_contexts_to_those_who_take_them():
+    contexts = np.random.default_rng(0).random((20, 3))
+    problem = ex.CustomProblem(
+        bco.Box(0, 1), lambda t, x: x[0], best=[0], contexts=contexts, loss_bound=1
+    )
+    assert problem.learner(bco.Optimizer, 20).context_size == 3
+    assert not ex.sweep([bco.Optimizer, bco.BGD], problem, 20, 1).failures
+
+
 def test_a_custom_problem_supplies_constants_and_a_comparator():
     problem = ex.CustomProblem(
         bco.Box(0, 1), lambda t, x: abs(x[0] - 0.2) + t, best=lambda _: [0.2], loss_bound=99
@@ -202,6 +255,14 @@ DISC = bco.Ball([0, 0], 1)
         (lambda: ex.Regression(DISC, contexts=[[1, np.nan]]), "must be finite"),
         (lambda: bco.run(bco.Optimizer(bco.Box([0, 0], 1)), ex.Linear(DISC), 1), "problem is on"),
         (lambda: bco.run(bco.ContextualOptimizer(DISC), ex.Linear(DISC), 1), "needs contexts"),
+        (
+            lambda: bco.run(bco.ContextualOptimizer(DISC), ex.ContextualQuadratic(DISC, 2), 1),
+            "plays one number",
+        ),
+        (
+            lambda: bco.run(bco.Optimizer(DISC, context_size=1), ex.ContextualQuadratic(DISC), 1),
+            "has 4 features",
+        ),
         (
             lambda: bco.run(
                 bco.ContextualOptimizer(DISC, model="logistic"), ex.Regression(DISC), 1

@@ -1,6 +1,6 @@
 """Problems with known optima, sweeps over them, and plots."""
 
-from bcofast.experiments.context_problems import LowerBound, Regression
+from bcofast.experiments.context_problems import ContextualQuadratic, LowerBound, Regression
 from bcofast.experiments.plots import plot_path, plot_regret, plot_scaling
 from bcofast.experiments.point_problems import Absolute, Linear, NonLipschitz, Quadratic
 from bcofast.experiments.problem import CustomProblem, Problem
@@ -10,6 +10,7 @@ from bcofast.experiments.table import Table
 
 __all__ = [
     "Absolute",
+    "ContextualQuadratic",
     "CustomProblem",
     "Linear",
     "LowerBound",

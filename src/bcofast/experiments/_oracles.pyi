@@ -18,6 +18,11 @@ class PointOracle(NoisyOracle):
         wants_gradient: bool,
     ) -> None: ...
 
+class TargetOracle(NoisyOracle):
+    def __init__(
+        self, targets: Floats, levels: Floats, noise: tuple[float, int], wants_gradient: bool
+    ) -> None: ...
+
 class ScoreOracle(NoisyOracle):
     def __init__(
         self,

@@ -156,3 +156,29 @@ cdef class ScoreOracle(NoisyOracle):
 
 cdef void score_loss(int64_t t, const double *x, int64_t n, double *out, void *data) noexcept nogil:
     (<ScoreOracle>data).play(t, x, out)
+
+
+@cython.final
+cdef class TargetOracle(NoisyOracle):
+    """The loss |x - target|² + level, against that of the target itself. The rows repeat."""
+
+    cdef double *targets
+    cdef double *levels
+    cdef Py_ssize_t count
+
+    def __init__(self, targets, levels, noise, wants_gradient):
+        self.set_up(targets.shape[1], noise, wants_gradient)
+        self.targets, self.levels, self.count = self.hold(targets), self.hold(levels), len(levels)
+        self.function = miss_loss
+
+    cdef inline void play(self, int64_t t, const double *x, double *out) noexcept nogil:
+        cdef Py_ssize_t row = <uint64_t>t % <uint64_t>self.count
+        cdef const double *target = self.targets + row * self.dim
+        cdef double level = self.levels[row]
+        self.report(t, vec.squared_distance(x, target, self.dim) + level, level, out)
+        if self.wants_gradient:
+            vec.combine(out + 1, 2, x, -2, target, self.dim)
+
+
+cdef void miss_loss(int64_t t, const double *x, int64_t n, double *out, void *data) noexcept nogil:
+    (<TargetOracle>data).play(t, x, out)

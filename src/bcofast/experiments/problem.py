@@ -40,6 +40,8 @@ class Problem(Environment):
     loss_bound, lipschitz, gradient_bound, smoothness, context_bound : float or None
         As the learners take them; None where there is none. With contexts, `lipschitz` is in the
         played number, and `gradient_bound` in the weights.
+    context_size : int
+        What `learner` gives to an `Optimizer`; 0 unless the best point depends on the context.
     """
 
     loss_bound: float | None = None
@@ -47,6 +49,7 @@ class Problem(Environment):
     gradient_bound: float | None = None
     smoothness: float | None = None
     context_bound: float | None = None
+    context_size: int = 0
 
     def __init__(self, domain: ConvexSet, noise: float, random: np.random.Generator) -> None:
         checked_domain(domain).rounded()  # so that every copy of the problem has the same analysis
@@ -85,7 +88,8 @@ class Problem(Environment):
         name, wanted = getattr(plain, "__name__", kind), inspect.signature(kind).parameters
         if not (isinstance(plain, type) and issubclass(plain, Pseudo1dLearner)):
             known["lipschitz"] = self.gradient_bound
-        known |= {"horizon": horizon, "rng": rng} | getattr(kind, "keywords", {})
+        known |= {"horizon": horizon, "rng": rng, "context_size": self.context_size or None}
+        known |= getattr(kind, "keywords", {})
         given = {key: known[key] for key in wanted if known.get(key) is not None} | options
         for key in wanted.keys() & CONSTANTS - given.keys():
             if wanted[key].default is inspect.Parameter.empty:
@@ -150,7 +154,7 @@ class CustomProblem(Problem):
     best : array_like or callable
         The comparator, or a function that gives it for a number of rounds.
     contexts : array_like, optional
-        A row for each round, for pseudo-1d learners.
+        A row for each round, for pseudo-1d learners and `Optimizer`. Others play without them.
     **constants : float
         Any of loss_bound, lipschitz, gradient_bound, smoothness and context_bound.
     """
@@ -172,7 +176,9 @@ class CustomProblem(Problem):
             setattr(self, name, positive(value, name, or_zero=True))
         if contexts is None:
             self.gradient_bound = self.gradient_bound or self.lipschitz
-        elif self.context_bound is None:
+            return
+        self.context_size = np.shape(contexts)[1] if np.ndim(contexts) == 2 else 1
+        if self.context_bound is None:
             self.context_bound = float(np.linalg.norm(np.atleast_2d(contexts), axis=1).max())
 
     def _find_best(self, rounds: int) -> Floats:
@@ -187,4 +193,4 @@ class CustomProblem(Problem):
         with suppress(TypeError, ValueError):  # a native loss has no Python signature
             if "rng" in inspect.signature(loss).parameters:
                 loss = partial(loss, rng=generator(self._noise_seed))
-        return Stage(loss, self._contexts, self.best(rounds))
+        return Stage(loss, self._contexts if learner.context_size else None, self.best(rounds))
