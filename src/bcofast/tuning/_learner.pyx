@@ -17,6 +17,7 @@ from bcofast.tuning._grid cimport Grid
 
 import numpy as np
 
+from bcofast.core.state import rebuild
 from bcofast.sets import Box
 
 
@@ -32,7 +33,8 @@ cdef class GridOptimizer(Optimizer):
     cdef double *target
     cdef double *neighbour
 
-    def __init__(self, space, start, rng=None):
+    def __init__(self, space, start, rng=None, context_size=0):
+        self.context_size = context_size
         self.codec = Codec(space)
         self.grid = Grid(space.program, space.inner_position(space.region))
         self.codec.params(start)  # which checks it
@@ -48,7 +50,7 @@ cdef class GridOptimizer(Optimizer):
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
         ends = copy_vector(self.codec.first, len(start)), copy_vector(self.codec.last, len(start))
-        self.build(dict(domain=Box(*ends)), len(start))
+        self.build(dict(domain=Box(*ends)), self.store.action_size)
 
     cdef bint is_allowed(self, const double *action) noexcept nogil:
         return self.codec.allows(action)
@@ -117,13 +119,42 @@ cdef class GridOptimizer(Optimizer):
                     point[i] = 0
             point[max(chosen, first)], first = 1, end
 
-    def ask_params(self):
+    cdef const double *context_address(self, object row) except? NULL:
+        """`row` is from `Columns.encode`, or is None."""
+        if row is None:
+            return NULL
+        if len(row) != self.context_size:
+            raise ValueError("the context does not fit this learner")
+        return <double *>address(row)
+
+    def ask_params(self, row=None):
         positions = new_vector(self.codec.size)
-        self.open_ask(NULL, <double *>address(positions))
+        self.open_ask(self.context_address(row), <double *>address(positions))
         return self.codec.named(<double *>address(positions))
 
-    def recommend_params(self):
-        return self.codec.params(self.recommend())
+    def recommend_params(self, row=None):
+        positions = new_vector(self.codec.size)
+        self.acquire()
+        try:
+            self.catch_up()
+            self.guess_for(self.context_address(row), <double *>address(positions))
+        finally:
+            self.release()
+        return self.codec.params(positions.clip(*self.domain._bounds))
+
+    def widened(self, space, start, blank, changed):
+        """A learner for contexts as long as `blank`, rebuilt from this one's stable part.
+
+        In the `changed` columns, its observations and open asks have the values of `blank`.
+        """
+        state = self._state()
+        for part, name in ("observations", "actions"), ("tickets", "memos"):
+            rows = np.pad(state[part][name], [(0, 0), (0, len(blank) - self.context_size)])
+            rows[:, self.codec.size + changed] = blank[changed]
+            state[part][name] = rows
+        seed = self.sphere.words.ravel()  # which is saved, and is read without changing it
+        settings = dict(space=space, start=start, rng=seed, context_size=len(blank))
+        return rebuild(GridOptimizer, settings, state | {"revision": None})
 
     def open_params(self):
         self.acquire()
@@ -131,7 +162,8 @@ cdef class GridOptimizer(Optimizer):
             asks = self.tickets.snapshot()
         finally:
             self.release()
-        return list(zip(asks["numbers"].tolist(), map(self.codec.params, asks["memos"])))
+        positions = asks["memos"][:, :self.codec.size]
+        return list(zip(asks["numbers"].tolist(), map(self.codec.params, positions)))
 
     def positions(self, ticket):
         """Those of an open ask."""
