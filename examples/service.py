@@ -1,4 +1,4 @@
-"""Shares a service's cores among its tiers while it runs, and while its load shifts.
+"""Shares a service's cores among its tiers while it runs, under a daily cycle of load.
 
     pip install simpy matplotlib
     python examples/service.py --plot service.png
@@ -9,6 +9,7 @@ its cores. Queues carry over from round to round, so a bad trial is paid for in 
 
 import argparse
 import itertools
+import math
 import random
 from statistics import fmean
 
@@ -19,11 +20,12 @@ import bcofast as bco
 
 TIERS = ["web", "app", "db"]
 CORES, FEWEST = 48, 4
-RATE = 20  # requests a second
 ROUND = 30  # seconds
+DAY = 48  # rounds; the day is short, so that the simulation is quick
 PATIENCE = 5  # seconds, after which a request gives up waiting
-# Mean core-seconds that a request needs of each tier, before and after the shift.
-LOADS = [{"web": 0.4, "app": 0.7, "db": 0.4}, {"web": 0.3, "app": 0.6, "db": 0.6}]
+# Requests a second, and the mean core-seconds that one needs of each tier.
+NOON = {"rate": 22, "web": 0.5, "app": 0.7, "db": 0.3}  # people browse
+NIGHT = {"rate": 16, "web": 0.25, "app": 0.5, "db": 1.0}  # reports run
 
 
 class Service:
@@ -41,7 +43,7 @@ class Service:
     def arrivals(self, rng):
         # All chance is drawn here, so one seed gives every policy the same requests.
         while True:
-            yield self.env.timeout(rng.expovariate(RATE))
+            yield self.env.timeout(rng.expovariate(self.load["rate"]))
             work = {tier: rng.expovariate(1 / self.load[tier]) for tier in TIERS}
             self.env.process(self.request(work))
 
@@ -56,26 +58,42 @@ class Service:
         self.latencies.append(self.env.now - arrived)
 
 
-def ideal(load):
-    """The best allocation for a known load, by the formula for M/M/1 queues in series."""
-
-    def latency(cores):
-        return sum(load[t] / max(cores[t] - RATE * load[t], 1e-9) for t in TIERS)
-
-    splits = itertools.product(range(FEWEST, CORES), repeat=len(TIERS))
-    return min((dict(zip(TIERS, s, strict=True)) for s in splits if sum(s) == CORES), key=latency)
+def load_at(t):
+    """The load in round t. It is NIGHT at midnight and NOON at noon."""
+    daylight = (1 - math.cos(2 * math.pi * t / DAY)) / 2
+    return {key: NIGHT[key] + daylight * (NOON[key] - NIGHT[key]) for key in NIGHT}
 
 
-def tuned(loads, start, seed):
-    """Each round's latency and allocation. The tuner is told the latency, and nothing else."""
+def expected_latency(cores, load):
+    """By the formula for M/M/1 queues in series."""
+    return sum(load[t] / max(cores[t] - load["rate"] * load[t], 1e-9) for t in TIERS)
+
+
+def ideal(loads):
+    """The best single allocation for these loads."""
+    pairs = itertools.product(range(FEWEST, CORES), repeat=2)
+    splits = [{"web": web, "app": app, "db": CORES - web - app} for web, app in pairs]
+    allowed = [cores for cores in splits if cores["db"] >= FEWEST]
+    return min(allowed, key=lambda cores: sum(expected_latency(cores, load) for load in loads))
+
+
+def fixed(schedule, rounds, seed):
+    """Each round's latency and allocation, from a schedule that repeats."""
+    service, allocations = Service(seed), [schedule[t % len(schedule)] for t in range(rounds)]
+    return [service.play(cores, load_at(t)) for t, cores in enumerate(allocations)], allocations
+
+
+def tuned(start, rounds, seed, is_told):
+    """The same from a tuner, which learns from the latency, and from the rate if it is told it."""
     tuner = bco.Tuner(
         {tier: bco.Integer(FEWEST, CORES, start=start[tier]) for tier in TIERS},
         constraints=[f"web + app + db == {CORES}"],
+        context=["rate"] if is_told else [],
         rng=seed,
     )
     service, latencies, allocations = Service(seed), [], []
-    for load in loads:
-        trial = tuner.ask()
+    for load in map(load_at, range(rounds)):
+        trial = tuner.ask({"rate": load["rate"]} if is_told else None)
         latency = service.play(trial.params, load)
         tuner.tell(trial, latency)
         latencies.append(latency)
@@ -84,44 +102,38 @@ def tuned(loads, start, seed):
 
 
 def compare(rounds, seed):
-    """Latencies under three policies, and the tuner's allocations. The load shifts a third in."""
-    phases = [int(t >= rounds // 3) for t in range(rounds)]
-    loads, best = [LOADS[phase] for phase in phases], [ideal(load) for load in LOADS]
-    alone, informed = Service(seed), Service(seed)
-    latencies, allocations = tuned(loads, best[0], seed)
-    return allocations, {
-        "left alone": [alone.play(best[0], load) for load in loads],
-        "told the load": [informed.play(best[phase], LOADS[phase]) for phase in phases],
-        "tuned": latencies,
+    """Each policy's latencies and allocations. All but the last start from the best fixed split."""
+    day = [load_at(t) for t in range(DAY)]
+    start = ideal(day)
+    return {
+        "left alone": fixed([start], rounds, seed),
+        "tuned, not told": tuned(start, rounds, seed, is_told=False),
+        "tuned, told the load": tuned(start, rounds, seed, is_told=True),
+        "ideal": fixed([ideal([load]) for load in day], rounds, seed),
     }
 
 
-def plot(allocations, policies, path):
+def plot(policies, path):
     figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(8, 5.5), layout="constrained")
-    for (name, latencies), colour in zip(policies.items(), ["C3", "0.7", "C0"], strict=True):
+    colours = ["C3", "C1", "C0", "0.6"]
+    for (name, (latencies, allocations)), colour in zip(policies.items(), colours, strict=True):
         top.plot(latencies, color=colour, lw=0.9, label=f"{name}: mean {fmean(latencies):.3f} s")
-    for tier, colour in zip(TIERS, ["C1", "C2", "C4"], strict=True):
-        bottom.plot([cores[tier] for cores in allocations], color=colour, lw=0.9, label=tier)
-    top.set(ylabel="mean latency (s)", title="The load shifts at the dotted line")
-    bottom.set(xlabel=f"round ({ROUND} s each)", ylabel="cores given by the tuner")
-    for axes in (top, bottom):
-        axes.axvline(len(allocations) // 3, color="black", ls=":")
-        axes.margins(y=0.2)
-        axes.legend(ncols=3, loc="upper right", fontsize="small", framealpha=1)
-    top.set_ylim(bottom=0)
+        bottom.plot([cores["db"] for cores in allocations], color=colour, lw=0.9)
+    top.set(ylabel="mean latency (s)", yscale="log")
+    bottom.set(xlabel=f"round ({DAY} to a day)", ylabel="cores given to the database")
+    figure.legend(ncols=2, loc="outside upper center", fontsize="small")
     figure.savefig(path, dpi=110)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=300)
+    parser.add_argument("--rounds", type=int, default=8 * DAY)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--plot", default="service.png")
     options = parser.parse_args()
-    allocations, policies = compare(options.rounds, options.seed)
-    shift = options.rounds // 3
-    print(f"{'mean latency (s)':18}{'before':>8}{'after':>8}{'overall':>8}")
-    for name, latencies in policies.items():
-        parts = latencies[:shift], latencies[shift:], latencies
-        print(f"{name:18}" + "".join(f"{fmean(part):8.3f}" for part in parts))
-    plot(allocations, policies, options.plot)
+    policies, half = compare(options.rounds, options.seed), options.rounds // 2
+    print(f"{'mean latency (s)':22}{'1st half':>10}{'2nd half':>10}{'overall':>10}")
+    for name, (latencies, _) in policies.items():
+        parts = latencies[:half], latencies[half:], latencies
+        print(f"{name:22}" + "".join(f"{fmean(part):10.3f}" for part in parts))
+    plot(policies, options.plot)
