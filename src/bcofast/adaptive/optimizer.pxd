@@ -2,6 +2,8 @@ from libc.stdint cimport int64_t
 
 from bcofast.adaptive.control cimport Control
 from bcofast.adaptive.planning cimport Planner
+from bcofast.adaptive.solving cimport Solver
+from bcofast.adaptive.steering cimport Steering
 from bcofast.adaptive.trust_region cimport TrustRegion
 from bcofast.core.learner cimport PointLearner
 from bcofast.core.rng cimport Sphere
@@ -9,28 +11,27 @@ from bcofast.estimation.failures cimport Failures
 from bcofast.estimation.model cimport LossModel
 from bcofast.estimation.observations cimport Observations
 from bcofast.sets._maps cimport AffineMap
-from bcofast.sets._projectors cimport Projector
 
 
 cdef class Optimizer(PointLearner):
-    # An *action* is in the user's terms, and is the whole memo. A *point* has the model's `size`
-    # coordinates: `curved` of them for the set, and then any that a subclass adds for categories.
-    cdef Py_ssize_t size, curved, set_dim
+    # An *action* is in the user's terms. With the context after it, it is a memo or a stored record.
+    # A *point* has the model's coordinates: `curved` of them for the set, up to `size` with any that
+    # a subclass adds for categories, and then the context's features.
+    cdef Py_ssize_t size, curved
+    cdef Py_ssize_t drawn  # the filter's terms that a draw covers
     cdef bint is_discrete  # whether a mean of actions may be no action
     cdef Observations store
     cdef LossModel model
     cdef Failures failures
     cdef TrustRegion region
-    cdef Planner planner
+    cdef Solver solver
+    cdef Planner planner  # the solver's
     cdef Control control
     cdef Sphere sphere
-
-    # `map` takes a point to the user's coordinates. Where the planner works on a polyhedron's own
-    # rows, its answer is then projected in the set's chart. Otherwise `projector` is None.
-    cdef AffineMap map, chart_map
-    cdef Projector projector
-    cdef double *set_lb
-    cdef double *set_ub
+    cdef AffineMap map  # from a point to the user's coordinates
+    # Both are None without a context. Recommendations must not change the first solver's state.
+    cdef Steering steering
+    cdef Solver adviser
 
     cdef double *best  # the action at the centre, unless an earlier one is being held
     cdef double last_loss  # the latest finite one
@@ -44,34 +45,39 @@ cdef class Optimizer(PointLearner):
     cdef double *normals
     cdef int64_t has_drawn
 
+    cdef double *coefficients
     cdef double *slopes
     cdef double *step
     cdef double *point
     cdef double *planned  # an action
     cdef double *work
-    cdef double *chart_work
+    cdef double *scales
 
     cdef int set_up(self, object domain, object start, object action, Py_ssize_t categories,
                     object rng) except -1
+    cdef LossModel new_model(self)
     cdef int keep_state(self) except -1
     cdef void begin(self) noexcept nogil
     cdef int rebuild(self, dict state) except -1
+    cdef int check_record(self, const double *record) except -1
 
     # A subclass whose actions are not points of the set overrides these.
     cdef bint is_allowed(self, const double *action) noexcept nogil
     cdef void locate(self, const double *action, double *point) noexcept nogil
-    cdef int realise(self, const double *point, double *action) except -1 nogil
-    cdef void leave_best(self, double *action, Py_ssize_t axis, double sign) noexcept nogil
+    cdef int realise(self, Solver solver, const double *point, double *action) except -1 nogil
+    cdef void leave(self, const double *best, double *action, Py_ssize_t axis,
+                    double sign) noexcept nogil
     cdef void find_least_steps(self) noexcept nogil
     cdef void pick_categories(self, double *point, double margin) noexcept nogil
 
-    cdef int to_set(self, const double *point, double *x) except -1 nogil
-    cdef void prepare(self, bint keeps_start) noexcept nogil
+    cdef void place(self, const double *record, double *point) noexcept nogil
+    cdef double margin(self, double margins) noexcept nogil
     cdef int solve(self, double margins, bint is_central) except -1 nogil
     cdef int plan(self) except -1 nogil
+    cdef int plan_for_refit(self) except -1 nogil
     cdef bint is_clearly_better(self) noexcept nogil
     cdef bint is_lost(self) noexcept nogil
-    cdef int probe(self, double *action) except -1 nogil
+    cdef int probe(self, const double *context, double *action) except -1 nogil
     cdef int probe_blindly(self, double radius) except -1 nogil
     cdef double probe_border(self, Py_ssize_t axis) noexcept nogil
     cdef void draw_slopes(self, double share) noexcept nogil

@@ -6,5 +6,10 @@ from bcofast.sets.base import ConvexSet
 
 class Optimizer(PointLearner):
     def __init__(
-        self, domain: ConvexSet, *, x0: ArrayLike | None = None, rng: Seed = None
+        self,
+        domain: ConvexSet,
+        *,
+        x0: ArrayLike | None = None,
+        context_size: int = 0,
+        rng: Seed = None,
     ) -> None: ...

@@ -10,27 +10,30 @@ from bcofast.core.arrays cimport address, all_finite, new_vector, read_vector
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clamp
+from bcofast.estimation.model cimport DiagonalModel
+from bcofast.estimation.policy cimport PolicyModel
+from bcofast.estimation.polynomial cimport PolynomialModel
+from bcofast.estimation.regression cimport Terms
 
 import numpy as np
 
 from bcofast.adaptive.frame import frame_of
-from bcofast.adaptive.planning import new_planner
 from bcofast.core.checks import count
-from bcofast.estimation.refitting import new_model
+from bcofast.estimation.polynomial import MOST_REGRESSED
 from bcofast.sets.base import checked_domain
 
 #: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
-REVISION = 1
+REVISION = 2
 STABLE = ("rounds", "failed", "tickets", "observations")
-#: The most numbers in a context.
-MOST_FEATURES = 1_000
+#: The most numbers in a context, and the most coordinates that may depend on one.
+MOST_FEATURES, MOST_OUTPUTS = 1_000, 128
 
 cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 # With nothing to go by, the search widens by the first in each round, up to the second.
 cdef double WIDENING = 1.3, WIDEST = 1e12
 cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
 cdef double ZOOM = 0.1  # of the widths, when the model has failed at their scale
-cdef double RETREAT = 0.7  # the most of the trust region that is given up to a border's margin
+cdef double FEATURE_RADII = 1  # in a border's prior, a radius counts as this many of a feature's widths
 
 cdef enum:
     PATIENCE = 8  # failures in a row, beyond the open asks, before the search widens
@@ -59,6 +62,9 @@ cdef class Optimizer(PointLearner):
     x0 : array_like, optional
         The first point to play, such as today's settings; the set's centre by default. Its
         distance from the nearer end of a wide range sets the size of the first steps.
+    context_size : int, optional
+        How many numbers are known before each round, such as the load. `ask` then takes them as
+        they come, and the best point may depend on them.
     rng : seed or Generator, optional
     """
 
@@ -84,34 +90,49 @@ cdef class Optimizer(PointLearner):
                     object rng) except -1:
         """`start` is the first point of the set, and `action` what is played there."""
         frame = frame_of(domain, start)
-        self.map, self.set_dim, self.action_size = frame.map, domain.dim, len(action)
+        self.map, self.action_size = frame.map, len(action)
         self.curved, self.size = self.map.local_dim, self.map.local_dim + categories
-        self.set_lb, self.set_ub = self.hold(domain._bounds[0]), self.hold(domain._bounds[1])
-        if frame.chart is not None and frame.rows is not None:
-            self.chart_map, self.projector = frame.chart._map, frame.chart.domain._new_projector()
-            self.keep_part("projector", self.projector)
-        self.model = new_model(self.size, self.curved, self.action_size + self.context_size)
+        self.model = self.new_model()
         self.store, self.region = self.model.store, TrustRegion(frame, self.model)
-        self.failures, self.control = Failures(self.store), Control(self.store, np.r_[action, np.zeros(self.context_size)])
-        self.planner = new_planner(frame, self.model.curvature)
-        self.planner.origin, self.planner.widths = self.model.origin, self.model.widths
-        self.sphere = Sphere(rng, self.size + EXTRA_NORMALS)
+        self.control = Control(self.store, np.r_[action, np.zeros(self.context_size)])
+        self.drawn = border_dim = self.size
+        if self.context_size:
+            self.steering = Steering(self.model, self.region)
+            self.drawn, border_dim = self.model.filter.size, self.size + self.steering.model.steering
+        self.failures = Failures(self.store, border_dim)
+        self.solver = Solver(domain, frame, self.region, self.failures)
+        self.planner = self.solver.planner
+        if self.context_size:
+            self.adviser = Solver(domain, frame, self.region, self.failures)
+        self.sphere = Sphere(rng, self.drawn + EXTRA_NORMALS)
         self.keep_state()
-        self.slopes = self.scratch(self.size + PADDING)
-        self.step = self.scratch(self.size + PADDING)
-        self.point, self.planned = self.scratch(self.size), self.scratch(self.action_size)
-        self.work, self.chart_work = self.scratch(domain.dim), self.scratch(2 * self.curved)
+        self.slopes, self.step = self.scratch(self.size + PADDING), self.scratch(self.drawn + PADDING)
+        self.coefficients = self.scratch(self.drawn + PADDING) if self.context_size else self.slopes
+        self.point, self.work = self.scratch(self.model.dim), self.scratch(domain.dim)
+        self.planned, self.scales = self.scratch(self.store.action_size), self.scratch(border_dim)
         self.accepts_infinity, self.rebuilt_at = True, -1
+
+    cdef LossModel new_model(self):
+        if not self.context_size:
+            if self.size > MOST_REGRESSED:
+                return DiagonalModel(self.size, self.curved, self.action_size)
+            return PolynomialModel(Terms(self.size, self.curved), self.action_size)
+        if self.size > MOST_OUTPUTS:
+            raise ValueError(f"with a context the limit is {MOST_OUTPUTS} free coordinates, "
+                             f"counting each value of a choice, and there are {self.size}")
+        return PolicyModel(self.size, self.curved, self.action_size, self.context_size)
 
     cdef int keep_state(self) except -1:
         self.keep_part("observations", self.store)
         self.keep_part("model", self.model)
         self.keep_part("failures", self.failures)
         self.keep_part("region", self.region)
-        self.keep_part("planner", self.planner)
+        self.keep_part("solver", self.solver)
+        if self.context_size:
+            self.keep_part("steering", self.steering)
         self.keep_part("control", self.control)
         self.keep_part("sphere", self.sphere)
-        self.normals = self.keep_doubles("normals", self.size + EXTRA_NORMALS)
+        self.normals = self.keep_doubles("normals", self.drawn + EXTRA_NORMALS)
         self.best = self.keep_doubles("best", self.action_size)
         self.keep_double("last_loss", &self.last_loss)
         self.keep_int("has_asked", &self.has_asked)
@@ -129,13 +150,16 @@ cdef class Optimizer(PointLearner):
         self.find_least_steps()
         self.locate(self.best, self.point)
         self.region.begin(self.point)
-        self.prepare(False)
+        if self.context_size:
+            memcpy(self.steering.least_played, self.point, self.curved * sizeof(double))
+            memcpy(self.steering.most_played, self.point, self.curved * sizeof(double))
+        self.solver.prepare(False)
 
     # Saving. The stable part is in the user's terms, and the rest can be rebuilt from it.
 
     cdef dict snapshot(self):
         recommendation = new_vector(self.action_size)
-        self.guess(<double *>address(recommendation))
+        self.guess_for(NULL, <double *>address(recommendation))
         internal = PointLearner.snapshot(self)
         state = {name: internal.pop(name) for name in STABLE}
         return state | dict(recommendation=recommendation, revision=REVISION, internal=internal)
@@ -146,8 +170,8 @@ cdef class Optimizer(PointLearner):
             return self.rebuild(state)
         PointLearner.restore(self, state["internal"] | {name: state[name] for name in STABLE})
         for row in range(self.store.count):
-            self.locate(self.store.action(row), self.store.point(row))
-        self.prepare(True)
+            self.place(self.store.action(row), self.store.point(row))
+        self.solver.prepare(True)
 
     cdef int rebuild(self, dict state) except -1:
         """Learn from the saved observations again, and go on from the saved recommendation."""
@@ -164,9 +188,13 @@ cdef class Optimizer(PointLearner):
         self.find_least_steps()
         self.region.move_to(self.point)
         for row in range(len(saved["losses"])):
+            if self.context_size:  # the policy is in no file, so it is learnt along the way
+                self.plan_for_refit()
             self.record(actions + row * self.store.action_size, losses[row])
         self.locate(<double *>address(best), self.region.center)
         for _ in range(REBUILDING_FITS):
+            if self.context_size and self.model.has_fit():
+                self.steering.plan_policy(self.solver, self.point, self.margin(1))
             self.refit(True)
         memcpy(self.best, address(best), self.action_size * sizeof(double))
         self.rebuilt_at, self.has_asked = self.store.total(), self.tickets.issued > 0
@@ -177,11 +205,18 @@ cdef class Optimizer(PointLearner):
         for i in range(self.store.count):
             if not self.is_allowed(self.store.action(i)):
                 return False
+            self.check_record(self.store.action(i))
         for i in range(self.tickets.length):
             if not self.is_allowed(self.tickets.memo(i)):
                 return False
+            self.check_record(self.tickets.memo(i))
         return (self.is_allowed(self.best) and self.is_allowed(self.control.challenger)
                 and self.is_allowed(self.control.incumbent) and PointLearner.is_consistent(self))
+
+    cdef int check_record(self, const double *record) except -1:
+        if not all_finite(record, self.action_size):
+            raise ValueError("a saved action is not finite")
+        return self.check_context(record + self.action_size)
 
     # Actions and points.
 
@@ -192,11 +227,18 @@ cdef class Optimizer(PointLearner):
     cdef void locate(self, const double *action, double *point) noexcept nogil:
         self.map.invert(action, point, self.work)
 
-    cdef int realise(self, const double *point, double *action) except -1 nogil:
-        """The action at this point, or the nearest that is allowed."""
-        return self.to_set(point, action)
+    cdef void place(self, const double *record, double *point) noexcept nogil:
+        """Locate an action, and the context that follows it."""
+        self.locate(record, point)
+        if self.context_size:
+            self.steering.model.locate(point, record + self.action_size)
 
-    cdef void leave_best(self, double *action, Py_ssize_t axis, double sign) noexcept nogil:
+    cdef int realise(self, Solver solver, const double *point, double *action) except -1 nogil:
+        """The action at this point, or the nearest that is allowed."""
+        return solver.to_set(point, action)
+
+    cdef void leave(self, const double *best, double *action, Py_ssize_t axis,
+                    double sign) noexcept nogil:
         """Make sure that the latest realised action differs from `best` on this axis."""
 
     cdef void find_least_steps(self) noexcept nogil:
@@ -205,53 +247,18 @@ cdef class Optimizer(PointLearner):
     cdef void pick_categories(self, double *point, double margin) noexcept nogil:
         """Write the point's coordinates after the curved ones, for the present `slopes`."""
 
-    cdef int to_set(self, const double *point, double *x) except -1 nogil:
-        """The point in the user's coordinates, with no rounding error outside the set."""
-        cdef Py_ssize_t i
-        self.map.apply(point, x)
-        if self.projector is not None:
-            self.chart_map.invert(x, self.chart_work, self.work)
-            self.projector.project(self.chart_work, self.chart_work + self.curved)
-            self.chart_map.apply(self.chart_work + self.curved, x)
-        for i in range(self.set_dim):
-            x[i] = clamp(x[i], self.set_lb[i], self.set_ub[i])
-        return 0
-
     # Planning.
 
-    cdef void prepare(self, bint keeps_start) noexcept nogil:
-        """Tell the planner of a new fit."""
-        cdef Py_ssize_t i, k, n = self.curved
-        self.planner.half_spaces = self.failures.count
-        for k in range(self.failures.count):
-            for i in range(n):
-                self.planner.normals[k * n + i] = self.failures.border(k)[i] * self.model.widths[i]
-        self.planner.prepare(keeps_start)
+    cdef double margin(self, double margins) noexcept nogil:
+        return margins * self.failures.margin() if self.failures.count else 0
 
     cdef int solve(self, double margins, bint is_central) except -1 nogil:
         """Write the best `point` for `slopes`, this many margins from each border."""
-        cdef Py_ssize_t i, k, n = self.curved
-        cdef double *border
-        cdef double *normal
-        cdef double least, here
-        cdef double margin = margins * self.failures.margin() if self.failures.count else 0
+        cdef Py_ssize_t i
+        cdef double margin = self.margin(margins)
         self.pick_categories(self.point, margin)
-        for k in range(self.planner.half_spaces):
-            border, normal, least = self.failures.border(k), self.planner.normals + k * n, 0
-            for i in range(n):
-                least += min(normal[i] * self.planner.lower[i], normal[i] * self.planner.upper[i])
-            here = vec.dot(normal, self.region.inside, n)
-            self.planner.sides[k] = max(
-                -margin - border[self.size] - vec.dot(border, self.model.origin, n)
-                - vec.dot(border + n, self.point + n, self.size - n),
-                here + RETREAT * (least - here),
-            )
-        self.planner.solve(self.step, self.slopes, self.region.inside, is_central)
-        if not all_finite(self.step, n):
-            memcpy(self.step, self.region.inside, n * sizeof(double))
-        for i in range(n):
-            self.point[i] = self.model.origin[i] + self.model.widths[i] * self.step[i]
-        for i in range(n if self.tickets.open_count and not is_central else 0):
+        self.solver.solve(self.point, self.slopes, margin, is_central)
+        for i in range(self.curved if self.tickets.open_count and not is_central else 0):
             self.point[i] += self.region.nudge(i, min(fabs(self.normals[i]), 1.0))
         return 0
 
@@ -263,20 +270,33 @@ cdef class Optimizer(PointLearner):
         # It waits until a run of outliers, or of failures, has been explained.
         if self.model.changes.is_suspicious() or self.failures.run > 1 and not self.failures.count:
             return 0
+        if self.context_size:
+            self.steering.aim(self.solver, self.point, NULL)
         memcpy(self.slopes, self.model.filter.slopes, self.size * sizeof(double))
         self.region.bound_center(self.planner)
         self.solve(1, True)
-        self.realise(self.point, self.planned)
+        self.realise(self.solver, self.point, self.planned)
         memcpy(self.region.center, self.point, self.size * sizeof(double))
-        if now >= self.hold_until or self.is_clearly_better():
+        if now >= self.hold_until or self.context_size or self.is_clearly_better():
             memcpy(self.best, self.planned, self.action_size * sizeof(double))
             self.hold_until = 0
-        if self.control.is_due(self.model.epoch_start, self.tickets.open_count):
+        # Losses under different contexts cannot be compared without the model.
+        if not self.context_size and self.control.is_due(self.model.epoch_start,
+                                                         self.tickets.open_count):
             memcpy(self.control.incumbent, self.planned, self.action_size * sizeof(double))
         # With asks open, the next move waits until most of the losses from before this one are in.
         cdef double spacing = min(0.8 * self.tickets.open_count, MOST_DELAY)
         spacing = max(spacing, clamp(self.model.memory() / 100, LEAST_SPACING, 64))
         self.plan_due = now + <int64_t>spacing
+        return 0
+
+    cdef int plan_for_refit(self) except -1 nogil:
+        """Plan the centre, and also the policy if the next loss will bring a refit."""
+        self.plan()
+        if self.context_size and self.model.has_fit() and (
+            self.store.total() + 1 >= self.model.due or self.store.count + 1 == self.store.capacity
+        ):
+            self.steering.plan_policy(self.solver, self.point, self.margin(1))
         return 0
 
     cdef bint is_clearly_better(self) noexcept nogil:
@@ -307,24 +327,32 @@ cdef class Optimizer(PointLearner):
         elif self.control.to_ask:
             memcpy(action, self.control.next_replay(), action_bytes)
         else:
-            self.probe(action)
+            self.probe(context, action)
         self.has_asked = True
         memcpy(memo, action, action_bytes)
         if self.context_size:
             memcpy(memo + self.action_size, context, self.context_size * sizeof(double))
         return 0
 
-    cdef int probe(self, double *action) except -1 nogil:
+    cdef int probe(self, const double *context, double *action) except -1 nogil:
         """Thompson sampling: play the least point for slopes that the model finds plausible."""
         cdef Py_ssize_t i, n = self.size, axis = self.axis_probes % n
         cdef int64_t now = self.store.total() + self.tickets.open_count
-        cdef const double *extra = self.normals + n
+        cdef const double *extra = self.normals + self.drawn
+        cdef const double *best = self.best
         cdef const float *normals
         cdef double size, sign = 0
         if not self.has_drawn:
             normals, self.has_drawn = self.sphere.draw(&size), True
-            for i in range(n + EXTRA_NORMALS):
+            for i in range(self.drawn + EXTRA_NORMALS):
                 self.normals[i] = normals[i]
+        if self.context_size:
+            self.steering.aim(self.solver, self.point, context)
+            if self.model.has_fit():
+                self.steering.advance(self.solver, self.point, self.margin(1))
+            if self.is_discrete and now >= self.axis_probe_due:
+                self.realise(self.solver, self.point, self.planned)
+                best = self.planned
         if self.is_lost():
             size = WIDENING ** min(self.failures.run - PATIENCE, 100) * min(1.0, extra[0] ** 2)
             self.probe_blindly(size * self.region.radius)
@@ -343,11 +371,11 @@ cdef class Optimizer(PointLearner):
                 sign = self.force_step(axis)
             # A margin that varies shows where a border lies.
             self.solve(1 + (extra[1] ** 2 + extra[2] ** 2) / 2, False)
-        self.realise(self.point, action)
+        self.realise(self.solver, self.point, action)
         self.has_drawn = False
         if sign:
             if axis < self.curved:
-                self.leave_best(action, axis, sign)
+                self.leave(best, action, axis, sign)
             self.axis_probes += 1
             self.axis_probe_due = now + <int64_t>clamp(
                 self.model.memory() / (tuned.axis_probes * n), LEAST_AXIS_SPACING, 1e9
@@ -356,11 +384,13 @@ cdef class Optimizer(PointLearner):
 
     cdef void draw_slopes(self, double share) noexcept nogil:
         """Write `slopes` with this share of a draw of their error: equation (11)."""
-        cdef Py_ssize_t n = self.size
+        cdef Py_ssize_t n = self.drawn
         vec.affine(self.step, 0, share, self.normals, n)
         self.step[n] = 0
-        memcpy(self.slopes, self.model.filter.slopes, n * sizeof(double))
-        self.model.filter.draw(self.slopes, self.step)
+        memcpy(self.coefficients, self.model.filter.slopes, n * sizeof(double))
+        self.model.filter.draw(self.coefficients, self.step)
+        if self.context_size:
+            self.steering.write_slopes(self.slopes, self.coefficients)
         # Only steps along the stiff direction can show that it points the wrong way.
         if self.model.curvature.axes == NULL:
             share *= self.normals[n] * sqrt(tuned.stiff_probes * self.model.scales.draw_cost)
@@ -393,8 +423,8 @@ cdef class Optimizer(PointLearner):
         cdef bint is_upwards = self.model.filter.slopes[axis] < 0
         self.region.bound(self.planner, self.region.radius)
         cdef double end = self.planner.upper[axis] if is_upwards else self.planner.lower[axis]
-        cdef double share = clamp(self.normals[self.size] ** 2, 0.02, 1)
-        memcpy(self.point, self.region.center, self.size * sizeof(double))
+        cdef double share = clamp(self.normals[self.drawn] ** 2, 0.02, 1)
+        memcpy(self.point, self.region.focus, self.size * sizeof(double))
         self.point[axis] += share * (end - self.region.inside[axis]) * self.model.widths[axis]
         return 1 if is_upwards else -1
 
@@ -426,7 +456,7 @@ cdef class Optimizer(PointLearner):
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
         if self.size:
-            self.plan()
+            self.plan_for_refit()
             self.record(memo, feedback[0])
         return 0
 
@@ -435,11 +465,13 @@ cdef class Optimizer(PointLearner):
             loss = INFINITY if loss > 0 else -LARGEST_LOSS
         cdef bint was_lost = self.is_lost() or 0 < self.failures.run == self.store.total()
         cdef double *point = self.store.append(action, loss)
-        self.locate(action, point)
+        self.place(action, point)
         self.failures.note(not isfinite(loss))
         if isfinite(loss):
             self.note_success(point, loss, was_lost)
-        elif self.failures.run == 2 < self.store.count and not self.failures.count:
+        elif self.failures.run == 2 < self.store.count and not (
+            self.failures.count or self.context_size
+        ):
             memcpy(self.region.center, point - 2 * self.size, self.size * sizeof(double))
         if self.store.count == self.store.capacity or (
             self.store.total() >= self.model.due and not self.model.changes.is_suspicious()
@@ -462,6 +494,8 @@ cdef class Optimizer(PointLearner):
             self.region.move_to(point)
             self.model.due = 0
         self.control.start_is_due |= was_lost
+        if self.context_size:
+            self.steering.note(point)
         self.last_loss = loss
         if self.control.observe(self.model.whole_noise()):
             memcpy(self.best, self.control.challenger, self.action_size * sizeof(double))
@@ -483,8 +517,12 @@ cdef class Optimizer(PointLearner):
             if not self.model.refit(self.region.center, self.region.widths, self.region.radius):
                 if self.model.age() > PATIENCE // 2 and not self.failures.run:  # a plateau
                     self.region.radius = min(WIDENING * self.region.radius, WIDEST)
-        self.failures.refit(self.region.center, self.region.widths, tuned.radius)
-        self.prepare(False)
+        memcpy(self.point, self.model.origin, self.failures.dim * sizeof(double))
+        memcpy(self.point, self.region.center, self.size * sizeof(double))
+        vec.affine(self.scales, 0, FEATURE_RADII / tuned.radius, self.model.widths, self.failures.dim)
+        memcpy(self.scales, self.region.widths, self.size * sizeof(double))
+        self.failures.refit(self.point, self.scales, tuned.radius)
+        self.solver.prepare(False)
         if self.tickets.open_count < LEAST_SPACING:
             self.plan_due = 0
 
@@ -522,6 +560,24 @@ cdef class Optimizer(PointLearner):
                     action[i] + (self.store.action(rows[best])[i] - action[i]) / used
                 )
         return used > 0
+
+    cdef int guess_for(self, const double *context, double *action) except -1 nogil:
+        if not self.context_size:
+            return self.guess(action)
+        self.plan()
+        if not self.size or (context == NULL and self.store.total() == self.rebuilt_at):
+            memcpy(action, self.best, self.action_size * sizeof(double))
+            return 0
+        self.adviser.prepare(False)
+        self.steering.aim(self.adviser, self.point, context)
+        if self.model.has_fit():
+            self.steering.write_slopes(self.slopes, self.model.filter.slopes)
+            self.pick_categories(self.point, self.margin(1))
+            self.steering.advance(self.adviser, self.point, self.margin(1))
+        elif not self.model.epoch_start:
+            memcpy(action, self.best, self.action_size * sizeof(double))
+            return 0
+        return self.realise(self.adviser, self.point, action)
 
     cdef int guess(self, double *action) except -1 nogil:
         """The centre, unless the measurements speak against it. It changes nothing that follows."""

@@ -18,15 +18,18 @@ cdef class TrustRegion(Stateful):
     cdef double *least_steps  # the distance between two allowed values, or 0
     cdef double *first_widths
     cdef double *center
+    cdef double *focus  # what steps are taken from: the centre, or its like for a context
     cdef double *widths
     cdef double *has_effect  # whether the axis has ever had a clear slope
     cdef double zoom  # it scales the widths that the bounds suggest
     cdef double radius
-    cdef double *inside  # the centre as an offset from the model's origin, as `bound` wrote it
+    cdef double *inside  # the focus as an offset from the model's origin, as `bound` wrote it
 
     cdef void begin(self, const double *start) noexcept nogil
     cdef void move_to(self, const double *point) noexcept nogil
     cdef void adapt(self) noexcept nogil
+    cdef double room(self, Py_ssize_t axis, double distance) noexcept nogil
+    cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil
     cdef void bound(self, Planner planner, double radius) noexcept nogil
     cdef void bound_center(self, Planner planner) noexcept nogil
     cdef void bound_by_set(self, Planner planner) noexcept nogil

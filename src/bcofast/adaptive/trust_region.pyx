@@ -22,7 +22,7 @@ cdef double APART = 1e-6  # in first widths
 @cython.final
 cdef class TrustRegion(Stateful):
     def __init__(self, frame, LossModel model not None):
-        self.model, self.size, self.curved = model, model.dim, model.curved
+        self.model, self.size, self.curved = model, model.outputs, model.curved
         self.has_own_axes = frame.rows is not None
         self.lowest, self.highest = self.hold(frame.lb), self.hold(frame.ub)
         self.zeros = self.hold(frame.map.forward(np.zeros(frame.map.dim)))
@@ -32,7 +32,7 @@ cdef class TrustRegion(Stateful):
         self.keep_double("radius", &self.radius)
         self.has_effect = self.keep_doubles("has_effect", self.size)
         self.keep_double("zoom", &self.zoom)
-        self.zoom = 1
+        self.zoom, self.focus = 1, self.center
         self.first_widths, self.inside = self.scratch(self.size), self.scratch(self.size)
 
     cdef void begin(self, const double *start) noexcept nogil:
@@ -93,18 +93,26 @@ cdef class TrustRegion(Stateful):
             wanted = clamp(wanted, width / WIDTH_CHANGE, width * WIDTH_CHANGE)
             self.widths[i] = max(clamp(wanted, LEAST_WIDTH, 1), STEP_WIDTH * self.least_steps[i])
 
-    cdef void bound(self, Planner planner, double radius) noexcept nogil:
+    cdef double room(self, Py_ssize_t axis, double distance) noexcept nogil:
         """A step keeps most of its distance from a bound, as the loss may have a wall there."""
+        cdef double near = NEAR * self.first_widths[axis] + self.least_steps[axis]
+        return min(distance, (1 - tuned.keep) * distance + near)
+
+    cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil:
+        """The furthest that one step goes from this value, upwards or downwards."""
+        cdef double distance = self.highest[axis] - value if sign > 0 else value - self.lowest[axis]
+        return value + sign * min(self.room(axis, distance),
+                                  max(self.radius * self.model.widths[axis], self.least_steps[axis]))
+
+    cdef void bound(self, Planner planner, double radius) noexcept nogil:
         cdef Py_ssize_t i
-        cdef double inverse, near, below, above, reach
+        cdef double inverse, below, above, reach
         for i in range(self.curved):
             inverse = 1 / self.model.widths[i]
-            near = NEAR * self.first_widths[i] + self.least_steps[i]
-            below, above = self.center[i] - self.lowest[i], self.highest[i] - self.center[i]
-            below = min(below, (1 - tuned.keep) * below + near) * inverse
-            above = min(above, (1 - tuned.keep) * above + near) * inverse
+            below = self.room(i, self.focus[i] - self.lowest[i]) * inverse
+            above = self.room(i, self.highest[i] - self.focus[i]) * inverse
             reach = max(radius, self.least_steps[i] * inverse)
-            self.inside[i] = (self.center[i] - self.model.origin[i]) * inverse
+            self.inside[i] = (self.focus[i] - self.model.origin[i]) * inverse
             planner.lower[i] = self.inside[i] - clamp(below, 0, reach)
             planner.upper[i] = self.inside[i] + clamp(above, 0, reach)
 
@@ -131,4 +139,4 @@ cdef class TrustRegion(Stateful):
     cdef double nudge(self, Py_ssize_t axis, double share) noexcept nogil:
         """A tiny step inwards, which keeps apart open asks that would share a vertex."""
         cdef double step = APART * share * self.first_widths[axis] * self.has_own_axes
-        return step if 2 * self.center[axis] < self.lowest[axis] + self.highest[axis] else -step
+        return step if 2 * self.focus[axis] < self.lowest[axis] + self.highest[axis] else -step

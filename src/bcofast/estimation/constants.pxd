@@ -30,6 +30,13 @@ cdef struct Constants:
     double margin
     double caution
     double border_evidence
+    double policy_sd
+    double level_sd
+    double admission
+    double secant
+    double lead
+    double stray
+    double policy_step
 
 
 cdef Constants tuned

@@ -40,6 +40,13 @@ tuned = Constants(
     margin=2.7,  # kept from a border
     caution=0.6,  # more, for each e-fold of the failures so far
     border_evidence=1.1,  # that NaN must give for each of a border's first coordinates
+    policy_sd=0.5,
+    level_sd=0.1,
+    admission=5,
+    secant=0.7,
+    lead=1,
+    stray=1,
+    policy_step=1.5,
 )
 
 

@@ -23,8 +23,9 @@ cdef enum:
 
 @cython.final
 cdef class Failures(Stateful):
-    def __init__(self, Observations observations not None):
-        self.store, self.dim = observations, observations.dim
+    def __init__(self, Observations observations not None, Py_ssize_t dim):
+        """A border depends on the first `dim` coordinates of a point."""
+        self.store, self.dim = observations, dim
         self.stride = padded(self.dim + 2)
         self.keep_int("run", &self.run, 0)
         self.keep_int("untried", &self.untried, 0)

@@ -2,6 +2,7 @@
 # and at least that many rows. A symmetric matrix is held in its upper triangle.
 
 from libc.math cimport sqrt
+from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from bcofast.core.kernels cimport vec
@@ -24,6 +25,15 @@ cdef inline void scale(double *values, double factor, Py_ssize_t n) noexcept nog
     cdef Py_ssize_t i
     for i in range(n):
         values[i] *= factor
+
+
+cdef inline int compare_doubles(const void *first, const void *second) noexcept nogil:
+    cdef double a = (<const double *>first)[0], b = (<const double *>second)[0]
+    return (a > b) - (a < b)
+
+
+cdef inline void sort(double *values, Py_ssize_t n) noexcept nogil:
+    qsort(values, n, sizeof(double), compare_doubles)
 
 
 cdef inline void add_gram(double *out, double a, const double *rows, Py_ssize_t count,

@@ -14,14 +14,23 @@ cdef struct Scales:
     double draw_cost  # twice the expected rise at the least point of a draw: equation (11)
 
 
+cdef struct Description:
+    # Of the prediction at a point: the part that the filter does not hold, and two sizes whose
+    # squares add to r² in equation (5).
+    double untracked
+    double linear_rise
+    double curved_rise
+
+
 cdef enum:
     FIRST_FIT = 3  # finite losses
 
 
 cdef class LossModel(Stateful):
-    # The mean loss near `origin`, as a function of u = (point - origin) / widths. It is linear in
-    # the coordinates after the first `curved`. A subclass says how it is refitted.
-    cdef Py_ssize_t dim, curved
+    # The mean loss near `origin`, as a function of u = (point - origin) / widths. The first
+    # `outputs` coordinates are the action's, and any others the context's. It is linear in those
+    # after the first `curved`. A subclass says how it is refitted.
+    cdef Py_ssize_t dim, outputs, curved
     cdef Observations store
     cdef SlopeFilter filter
     cdef Curvature curvature
@@ -39,12 +48,13 @@ cdef class LossModel(Stateful):
     cdef int64_t follows_jump  # whether the epoch began with a jump
     cdef int64_t fresh  # finite losses since the latest refit
     cdef double *offset
-    cdef double *earlier_offset
+    cdef double *described
+    cdef double *earlier
 
     # Fit again, about this origin. Returns whether there is now a fit.
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil
-    # The part of the prediction at u that the filter does not hold. It may extend u for the filter.
-    cdef double curved_part(self, double *u) noexcept nogil
+    # Write the filter's terms for this point. They have room for all of the regression's.
+    cdef Description describe(self, double *terms, const double *point) noexcept nogil
     # A squared standardised error, and the shares of its variance that are noise and slopes.
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil
@@ -54,6 +64,7 @@ cdef class LossModel(Stateful):
     cdef bint observe(self) noexcept nogil
     cdef bint review_epoch(self) noexcept nogil
     cdef bint guess_scales(self, double radius, double *level) noexcept nogil
+    cdef double squared_length(self, const double *point) noexcept nogil
     cdef void set_curvature(self, Py_ssize_t axis, double value, double sd, double slope_variance,
                             double radius) noexcept nogil
     cdef double predict(self, const double *point) noexcept nogil

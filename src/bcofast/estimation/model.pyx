@@ -2,12 +2,11 @@
 
 cimport cython
 from libc.math cimport INFINITY, exp, fabs, isfinite, log, sqrt
-from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
-from bcofast.estimation.matrices cimport clamp, scale
+from bcofast.estimation.matrices cimport clamp, padded, scale, sort
 from bcofast.estimation.noise cimport cap_wildest
 from bcofast.estimation.tracking cimport Innovation, Level, calm_since
 
@@ -21,15 +20,10 @@ cdef enum:
     DIAGONAL_SPACING = 4  # rounds between the diagonal model's moves
 
 
-cdef int compare_doubles(const void *first, const void *second) noexcept nogil:
-    cdef double a = (<const double *>first)[0], b = (<const double *>second)[0]
-    return (a > b) - (a < b)
-
-
 cdef class LossModel(Stateful):
     def __init__(self, Observations store not None, SlopeFilter filter not None,
-                 Curvature curvature not None):
-        self.dim, self.curved = store.dim, curvature.dim
+                 Curvature curvature not None, Py_ssize_t outputs, Py_ssize_t terms):
+        self.dim, self.outputs, self.curved = store.dim, outputs, curvature.dim
         self.store, self.filter, self.curvature = store, filter, curvature
         self.noise, self.drift = Noise(store.capacity), Drift(filter.size)
         self.changes = ChangePoints()
@@ -47,14 +41,14 @@ cdef class LossModel(Stateful):
         self.keep_int("due", &self.due, 0)
         self.keep_int("follows_jump", &self.follows_jump)
         self.keep_int("fresh", &self.fresh, 0)
-        self.start, self.offset = self.scratch(self.dim), self.scratch(filter.stride)
-        self.earlier_offset = self.scratch(filter.stride)
+        self.start, self.offset = self.scratch(self.dim), self.scratch(padded(self.dim + 1))
+        self.described, self.earlier = self.scratch(padded(terms)), self.scratch(padded(terms))
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         return False
 
-    cdef double curved_part(self, double *u) noexcept nogil:
-        return 0
+    cdef Description describe(self, double *terms, const double *point) noexcept nogil:
+        return Description(0, 0, 0)
 
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil:
@@ -70,20 +64,23 @@ cdef class LossModel(Stateful):
         cdef Py_ssize_t last = self.store.count - 1, size = self.filter.size
         if not self.has_fit() or (self.store.total() >= self.due and self.review_epoch()):
             return False
-        self.to_offset(self.offset, self.store.point(last))
-        cdef double curved = self.curved_part(self.offset), carried = self.noise.now.carry_over
+        cdef Description now = self.describe(self.described, self.store.point(last)), before
+        cdef double carried = self.noise.now.carry_over
         if carried and last:
-            self.to_offset(self.earlier_offset, self.store.point(last - 1))
-            curved += carried * (self.curved_part(self.earlier_offset) - curved)
-            scale(self.offset, 1 - carried, size)
-            vec.add_scaled(self.offset, carried, self.earlier_offset, size)
-        cdef double linear = vec.dot(self.filter.slopes, self.offset, self.dim)
+            before = self.describe(self.earlier, self.store.point(last - 1))
+            now.untracked += carried * (before.untracked - now.untracked)
+            now.linear_rise += carried * (before.linear_rise - now.linear_rise)
+            now.curved_rise += carried * (before.curved_rise - now.curved_rise)
+            scale(self.described, 1 - carried, size)
+            vec.add_scaled(self.described, carried, self.earlier, size)
         cdef double noise = self.noise.now.sd ** 2
-        cdef double own = noise + self.noise.now.misfit**2 * (linear * linear + curved * curved)
+        cdef double own = noise + self.noise.now.misfit**2 * (
+            now.linear_rise**2 + now.curved_rise**2
+        )
         self.filter.level.variance += noise * self.noise.now.level_drift
         self.filter.level.variance *= 1 + self.drift.now.rate
-        cdef Innovation innovation = self.filter.compare(self.offset,
-                                                         self.store.losses[last] - curved)
+        cdef Innovation innovation = self.filter.compare(self.described,
+                                                         self.store.losses[last] - now.untracked)
         cdef double variance = own + self.filter.level.variance + innovation.slope_variance
         # The filter leaves out the curvature's error, so its past errors have a say too.
         cdef double sd = sqrt(max(variance, self.noise.now.inflation * own))
@@ -132,15 +129,14 @@ cdef class LossModel(Stateful):
         cdef double distance = 0
         for i in range(self.store.row_of(self.epoch_start), self.store.count):
             if isfinite(self.store.losses[i]):
-                self.to_offset(self.offset, self.store.point(i))
-                distance += vec.dot(self.offset, self.offset, self.dim)
+                distance += self.squared_length(self.store.point(i))
                 losses[n] = self.store.losses[i]
                 n += 1
         if n < FIRST_FIT:
             return False
         distance = sqrt(distance / n)
         cap_wildest(losses, n)
-        qsort(losses, n, sizeof(double), compare_doubles)
+        sort(losses, n)
         level[0] = losses[n // 2]
         for i in range(n):
             losses[i] -= level[0]
@@ -152,6 +148,11 @@ cdef class LossModel(Stateful):
         self.scales = Scales(tuned.first_slope * spread / distance, 0, 0)
         self.noise.reset(clamp(self.noise.now.sd, sd, 10 * sd) if self.follows_jump else sd)
         return True
+
+    cdef double squared_length(self, const double *point) noexcept nogil:
+        """Of the action's offset."""
+        self.to_offset(self.offset, point)
+        return vec.dot(self.offset, self.offset, self.outputs)
 
     cdef void set_curvature(self, Py_ssize_t axis, double value, double sd, double slope_variance,
                             double radius) noexcept nogil:
@@ -165,9 +166,8 @@ cdef class LossModel(Stateful):
         self.scales.draw_cost = (self.scales.draw_cost if axis else 0) + slope_variance / value
 
     cdef double predict(self, const double *point) noexcept nogil:
-        self.to_offset(self.offset, point)
-        cdef double curved = self.curved_part(self.offset)
-        return curved + self.filter.predict(self.offset)
+        cdef double untracked = self.describe(self.described, point).untracked
+        return untracked + self.filter.predict(self.described)
 
     cdef double rise_along(self, Py_ssize_t axis, double length) noexcept nogil:
         """The most that the loss changes over this step from the origin."""
@@ -205,11 +205,12 @@ cdef class DiagonalModel(LossModel):
 
     def __init__(self, Py_ssize_t dim, Py_ssize_t curved, Py_ssize_t action_size):
         LossModel.__init__(self, Observations(dim, action_size, DIAGONAL_CAPACITY),
-                           SlopeFilter(dim + 1, True), Curvature(curved, False))
+                           SlopeFilter(dim + 1, True), Curvature(curved, False), dim, dim + 1)
 
-    cdef double curved_part(self, double *u) noexcept nogil:
-        u[self.dim] = 0.5 * vec.dot(u, u, self.curved)
-        return 0
+    cdef Description describe(self, double *terms, const double *point) noexcept nogil:
+        self.to_offset(terms, point)
+        terms[self.dim] = 0.5 * vec.dot(terms, terms, self.curved)
+        return Description(0, vec.dot(self.filter.slopes, terms, self.dim), 0)
 
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil:

@@ -1,41 +1,20 @@
-"""The model that keeps its observations, and refits one Bayesian regression to them."""
+"""What the models share that keep their observations, and refit one Bayesian regression to them."""
 
-cimport cython
 from libc.math cimport exp, fabs, isfinite, sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.matrices cimport add_gram, clamp, clear, factor, padded, scale
-from bcofast.estimation.model cimport FIRST_FIT, DiagonalModel, LossModel
-from bcofast.estimation.noise cimport Caps, Excess, cap_wildest, measuring_step
+from bcofast.estimation.model cimport FIRST_FIT
+from bcofast.estimation.noise cimport cap_wildest, measuring_step
 from bcofast.estimation.observations cimport Observations
-from bcofast.estimation.regression cimport (
-    ACROSS,
-    ALONG,
-    AXES,
-    BOWL,
-    BULK,
-    CLEAN,
-    CUBES,
-    EXCESS,
-    GROUPS,
-    PAIRS,
-    SLOPES,
-    Information,
-    Posterior,
-    Terms,
-)
+from bcofast.estimation.regression cimport BULK, CLEAN, EXCESS
 from bcofast.estimation.tracking cimport Level, SlopeFilter
 
-#: The most coordinates for which the regression is affordable.
-MOST_REGRESSED = 256
-# Between refits the rounds grow by the share of this budget that a refit costs, within these
-# limits. The budget is in multiplications, and grows with the square of the dimension.
-cdef double BUDGET = 6e7, LEAST_GROWTH = 0.03, MOST_GROWTH = 0.5
-cdef double MOST_PRIOR_ODDS = 4  # that outliers depend on the point
+# Between refits the rounds grow by the share of the budget that a refit costs, within these limits.
+cdef double LEAST_GROWTH = 0.03, MOST_GROWTH = 0.5
 
 cdef enum:
     CAPACITY = 1024  # observations, or four for each term if that is more
@@ -43,67 +22,61 @@ cdef enum:
     CHUNK = 64  # rows that are multiplied at once, so that they stay in the cache
 
 
-def new_model(Py_ssize_t dim, Py_ssize_t curved, Py_ssize_t action_size):
-    return (RegressionModel if dim <= MOST_REGRESSED else DiagonalModel)(dim, curved, action_size)
-
-
-@cython.final
-cdef class RegressionModel(LossModel):
-    cdef Terms terms
-    cdef Information data, archive
-    cdef Posterior posterior
-    cdef int64_t archived  # the first round that is not in the archive
-    cdef double *coefficients
-    cdef double *remembered  # the curvature before the latest jump, or zeros
-    cdef double *prior_ratios  # each group's fitted prior deviation, over its guess
-
-    # Of the refit in progress, with a row or a value for each finite loss that is not archived.
-    cdef Py_ssize_t rows, retiring, stride
-    cdef Caps caps
-    cdef double *design
-    cdef double *differenced
-    cdef double *losses
-    cdef double *predictions
-    cdef double *residuals
-    cdef double *squared_rises
-    cdef double *leverages
-    cdef double *features
-    cdef double *variances
-    cdef double *work
-
-    def __init__(self, Py_ssize_t dim, Py_ssize_t curved, Py_ssize_t action_size):
-        self.terms = Terms(dim, curved)
-        cdef Py_ssize_t size = self.terms.size, capacity = max(CAPACITY, 4 * size)
-        LossModel.__init__(self, Observations(dim, action_size, capacity), SlopeFilter(dim, False),
-                           Curvature(curved, self.terms.direction == NULL))
-        self.data, self.archive = Information(size), Information(size)
-        self.posterior, self.stride = Posterior(size), self.data.stride
-        self.keep_part("terms", self.terms)
+cdef class RefittedModel(LossModel):
+    def __init__(self, Py_ssize_t dim, Py_ssize_t action_size, Py_ssize_t outputs,
+                 SlopeFilter filter, Curvature curvature):
+        """A subclass first sets the counts of the terms, and the budget."""
+        cdef Py_ssize_t capacity = max(CAPACITY, 4 * self.size)
+        LossModel.__init__(self, Observations(dim, action_size, capacity), filter, curvature,
+                           outputs, max(self.size, filter.size))
+        self.data, self.archive = Information(self.size), Information(self.size)
+        self.posterior, self.stride = Posterior(self.size), self.data.stride
         self.keep_part("archive", self.archive)
         self.keep_int("archived", &self.archived, 0)
         self.coefficients = self.keep_doubles("coefficients", self.stride)
-        self.remembered = self.keep_doubles("remembered", self.stride)
-        self.prior_ratios = self.keep_doubles("prior_ratios", GROUPS)
         self.design = self.scratch(capacity * self.stride)
         self.differenced = self.scratch(capacity * self.stride)
         self.losses, self.predictions = self.scratch(capacity), self.scratch(capacity)
         self.residuals, self.squared_rises = self.scratch(capacity), self.scratch(capacity)
-        self.leverages, self.work = self.scratch(capacity), self.scratch(self.stride**2)
+        self.doubts, self.leverages = self.scratch(capacity), self.scratch(capacity)
+        self.work = self.scratch(self.stride**2)
         self.features, self.variances = self.scratch(self.stride), self.scratch(self.stride)
 
-    cdef double curved_part(self, double *u) noexcept nogil:
-        self.terms.write(self.features, u)
-        return vec.dot(self.features + self.dim, self.coefficients + self.dim,
-                       self.terms.size - self.dim)
+    cdef double move(self, const double *center, const double *widths) noexcept nogil:
+        return 0
+
+    cdef double write_terms(self, double *terms, const double *point) noexcept nogil:
+        return 0
+
+    cdef void begin_prior(self) noexcept nogil:
+        pass
+
+    cdef void set_prior(self, bint is_first) noexcept nogil:
+        pass
+
+    cdef void set_wide_prior(self, double slope) noexcept nogil:
+        pass
+
+    cdef void solve(self) noexcept nogil:
+        self.posterior.solve(self.data, 1, self.scales.excess_weight, 0, self.noise.now.sd)
+
+    cdef void update_prior(self) noexcept nogil:
+        pass
+
+    cdef double excess_odds(self, double size) noexcept nogil:
+        return 0
+
+    cdef bint is_due_a_review(self) noexcept nogil:
+        return False
+
+    cdef void review(self) noexcept nogil:
+        pass
+
+    cdef void finish(self, double radius) noexcept nogil:
+        pass
 
     cdef void restart(self, int64_t first, bint is_jump) noexcept nogil:
         LossModel.restart(self, first, is_jump)
-        clear(self.remembered, self.stride)
-        if is_jump and self.terms.mean_curvature(self.coefficients) > 0:
-            self.terms.copy(self.remembered, self.coefficients, BOWL)
-            self.terms.copy(self.remembered, self.coefficients, AXES)
-            self.terms.copy(self.remembered, self.coefficients, PAIRS)
-            self.terms.copy(self.remembered, self.coefficients, ALONG)
         self.archive.reset()
         self.archived = first
 
@@ -112,53 +85,37 @@ cdef class RegressionModel(LossModel):
         cdef int64_t first_kept = self.gather()
         cdef bint has_archive = self.archive.level_precision > 0
         cdef bint is_first = not self.has_fit() or (self.rows <= WARM_UP and not has_archive)
-        cdef int group
-        self.archived = max(self.archived, first_kept)
         if is_first:
             if not self.guess_scales(radius, &level):
+                self.archived = max(self.archived, first_kept)
                 return self.has_fit()
             clear(self.coefficients, self.stride)
-            for group in range(GROUPS):
-                self.prior_ratios[group] = 1
+            self.begin_prior()
         if self.rows >= FIRST_FIT or has_archive:
-            if self.rows < 8 + 2 * self.dim < 70:  # each row still changes the scales a good deal
+            if self.is_due_a_review():
+                level, is_first = self.fit(level, is_first, False), False
+                self.review()
+                self.gather()
+            elif self.rows < 8 + 2 * self.outputs < 70:  # each row still changes the scales much
                 level, is_first = self.fit(level, is_first, False), False
             self.fit(level, is_first, True)
-            self.find_curvature(radius)
-            self.seed_filter()
+            self.finish(radius)
+        self.archived = max(self.archived, first_kept)
         # Losses of wildly different sizes can overflow.
         level = self.filter.level.mean + self.filter.level.variance
         if not (isfinite(level + self.scales.draw_cost) and self.noise.now.sd < 1e120):
             self.restart(self.store.total(), False)
             return False
-        cdef double p = self.terms.size
-        cdef double cost = self.rows * (p * p / 2 + 60 * p + 1500) + p * p * p + 20_000 * self.dim
-        cdef double growth = cost / (BUDGET * (1 + (self.dim / 28.0) ** 2))
+        cdef double p = self.size
+        cdef double cost = self.rows * (p * p / 2 + 60 * p + 1500) + p * p * p + 20_000 * self.outputs
         self.due = self.store.total() + <int64_t>clamp(
-            self.memory() * clamp(growth, LEAST_GROWTH, MOST_GROWTH), 1, 1e9
+            self.memory() * clamp(cost / self.budget, LEAST_GROWTH, MOST_GROWTH), 1, 1e9
         )
         return True
 
-    cdef double move(self, const double *center, const double *widths) noexcept nogil:
-        """Change the origin and the widths. Returns the level at the new origin."""
-        cdef Py_ssize_t i
-        cdef double level = self.predict(center) if self.has_fit() else 0
-        cdef double *ratios = self.earlier_offset
-        self.to_offset(self.offset, center)
-        for i in range(self.dim):
-            ratios[i] = widths[i] / self.widths[i]
-        memcpy(self.coefficients, self.filter.slopes, self.dim * sizeof(double))
-        self.terms.move(self.coefficients, self.offset, ratios)
-        self.archive.move(self.terms, self.offset, ratios, self.work)
-        self.terms.move(self.remembered, self.offset, ratios)
-        clear(self.remembered, self.dim)
-        memcpy(self.origin, center, self.dim * sizeof(double))
-        memcpy(self.widths, widths, self.dim * sizeof(double))
-        return level
-
     cdef int64_t gather(self) noexcept nogil:
-        """Write the rows' features. Returns the first round that will stay out of the archive."""
-        cdef Py_ssize_t i, count = self.store.count, p = self.terms.size
+        """Write the rows' terms. Returns the first round that will stay out of the archive."""
+        cdef Py_ssize_t i, count = self.store.count, p = self.size
         cdef Py_ssize_t first_kept = count // 2 if count == self.store.capacity else 0
         cdef double carried = self.noise.now.carry_over, rate = self.drift.now.rate
         cdef double *row
@@ -169,11 +126,12 @@ cdef class RegressionModel(LossModel):
             if not isfinite(self.store.losses[i]):
                 continue
             row = self.design + self.rows * self.stride
-            self.to_offset(self.offset, self.store.point(i))
-            self.terms.write(row, self.offset)
+            self.doubts[self.rows] = self.write_terms(row, self.store.point(i))
             if carried and i:
-                self.to_offset(self.offset, self.store.point(i - 1))
-                self.terms.write(self.features, self.offset)
+                self.doubts[self.rows] += carried * (
+                    self.write_terms(self.features, self.store.point(i - 1))
+                    - self.doubts[self.rows]
+                )
                 scale(row, 1 - carried, p)
                 vec.add_scaled(row, carried, self.features, p)
             self.losses[self.rows] = self.store.losses[i]
@@ -184,7 +142,7 @@ cdef class RegressionModel(LossModel):
 
     cdef double fit(self, double level, bint is_first, bint is_last) noexcept nogil:
         """One pass, with the weights and outliers that the last fit implies. Returns the level."""
-        cdef Py_ssize_t i, n = self.rows, d = self.dim, p = self.terms.size
+        cdef Py_ssize_t i, n = self.rows, d = self.sloped, p = self.size
         cdef double *row
         cdef double *means = self.data.means
         self.weigh(is_first)
@@ -199,10 +157,12 @@ cdef class RegressionModel(LossModel):
         self.weigh_excess(excess, kept)
         cdef double weight = self.scales.excess_weight
         self.set_prior(is_first)
-        self.posterior.solve(self.data, 1, weight, 0, self.noise.now.sd)
+        self.solve()
         self.posterior.find_root()
         memcpy(self.coefficients, self.posterior.mean, p * sizeof(double))
-        self.find_leverages(self.update_prior())
+        self.posterior.write_variances(self.variances)
+        self.find_leverages()
+        self.update_prior()
 
         vec.multiply(self.predictions, self.design, self.stride, NULL, n, self.coefficients, p)
         for i in range(n):
@@ -225,16 +185,20 @@ cdef class RegressionModel(LossModel):
 
     cdef void weigh(self, bint is_first) noexcept nogil:
         """Predict each row, and find how far the model rises on the way to it: equation (5)."""
-        cdef Py_ssize_t i, n = self.rows, d = self.dim
+        cdef Py_ssize_t i, n = self.rows, d = self.outputs, first = self.tracked
         cdef double *rises = self.squared_rises
         cdef double *row
         cdef double linear, curved, slope = self.scales.slope
-        vec.multiply(rises, self.design, self.stride, NULL, n, self.coefficients, d)
-        vec.multiply(self.predictions, self.design + d, self.stride, NULL, n,
-                     self.coefficients + d, self.terms.size - d)
+        vec.multiply(rises, self.design, self.stride, NULL, n, self.coefficients, self.sloped)
+        vec.multiply(self.predictions, self.design + first, self.stride, NULL, n,
+                     self.coefficients + first, self.size - first)
         for i in range(n):
             row, linear, curved = self.design + i * self.stride, rises[i], self.predictions[i]
-            self.predictions[i], rises[i] = linear + curved, linear * linear + curved * curved
+            self.predictions[i] = linear + curved
+            rises[i] = linear * linear + curved * curved + self.doubts[i] ** 2
+            if first > self.sloped:
+                self.predictions[i] += vec.dot(row + self.sloped, self.coefficients + self.sloped,
+                                               first - self.sloped)
             if is_first:
                 rises[i] = slope * slope * vec.dot(row, row, d) / d
             if self.losses[i] == self.caps.high or self.losses[i] == self.caps.low:
@@ -243,11 +207,11 @@ cdef class RegressionModel(LossModel):
 
     cdef Excess split(self, double level) noexcept nogil:
         """Write each row's responses: equation (6)."""
-        cdef Py_ssize_t i, n = self.rows, p = self.terms.size
+        cdef Py_ssize_t i, n = self.rows, p = self.size
         cdef double *excesses = self.residuals
         cdef double *responses
         vec.combine(excesses, 1, self.losses, -1, self.predictions, n)
-        cdef Excess excess = self.noise.clip(excesses, n, level, min(n, 0.5 * p + self.dim),
+        cdef Excess excess = self.noise.clip(excesses, n, level, min(n, 0.5 * p + self.outputs),
                                              self.fresh)
         cdef double largest = self.noise.now.largest_excess
         for i in range(n):
@@ -261,9 +225,9 @@ cdef class RegressionModel(LossModel):
         """Add the rows to a copy of the archive, and forget slopes between blocks of them."""
         cdef Py_ssize_t i, end, first = 0, forgotten = 0, n = self.rows, stride = self.stride
         cdef double rate = self.drift.now.rate, lapse
-        cdef Py_ssize_t block = <Py_ssize_t>clamp(0.25 / rate, self.dim, n + 1)
+        cdef Py_ssize_t block = <Py_ssize_t>clamp(0.25 / rate, max(self.sloped, 1), n + 1)
         # The model's error is much the same in nearby rows, so it does not average out.
-        cdef double shared = 1 + tuned.sharing * n / self.terms.size
+        cdef double shared = 1 + tuned.sharing * n / self.size
         self.data.copy(self.archive)
         while first < n:
             end = self.retiring if first < self.retiring else n
@@ -276,7 +240,7 @@ cdef class RegressionModel(LossModel):
                      stride)
             if rate > 0 and end < n and (end == forgotten + block or end == self.retiring):
                 lapse, forgotten = rate * (end - forgotten), end
-                self.data.forget(self.dim, min(lapse / (1 + lapse / 2), 0.98), self.work)
+                self.data.forget(self.sloped, min(lapse / (1 + lapse / 2), 0.98), self.work)
             if end == self.retiring and retires:
                 self.archive.copy(self.data)
                 # The curvature may drift too, if more slowly.
@@ -285,20 +249,12 @@ cdef class RegressionModel(LossModel):
 
     cdef void weigh_excess(self, Excess excess, double kept) noexcept nogil:
         """How far the outliers count towards the loss that is fitted: equation (7)."""
-        cdef Py_ssize_t i, d = self.dim
+        cdef Py_ssize_t i, d = self.outputs
         cdef double noise = self.noise.now.sd, old = self.scales.excess_weight
-        cdef double slope = excess.size / tuned.reach, curvature, resolved = 0
-        cdef double odds = MOST_PRIOR_ODDS if self.curved < d else 0
+        cdef double slope = excess.size / tuned.reach, resolved = 0
         if not excess.size or excess.variance < 0.01 * noise * noise:
             return
-        # The prior odds are high on an axis along which the other losses have little curvature.
-        self.set_wide_prior(max(self.scales.slope, slope))
-        self.posterior.solve(self.data, 0, 0, 1, noise * sqrt(min(self.noise.now.bulk_share, 1.0)))
-        self.posterior.find_root()
-        for i in range(self.curved):
-            curvature = self.terms.axis_curvature(self.posterior.mean, i) - self.curvature_sd(i)
-            odds += min((tuned.excess_reach * excess.size / max(curvature, 0.0)) ** 2,
-                        MOST_PRIOR_ODDS) / self.curved
+        cdef double odds = self.excess_odds(excess.size)
         self.set_wide_prior(slope)
         odds *= (excess.count / (excess.count + 6)) ** 2 * exp(
             min(self.posterior.solve(self.data, 0, 1, 0, sqrt(excess.variance)), 50.0)
@@ -313,72 +269,12 @@ cdef class RegressionModel(LossModel):
             self.noise.now.sd = sqrt(noise**2 + (weight**2 - old**2) * excess.variance)
             self.noise.now.bulk_share *= (noise / self.noise.now.sd) ** 2
 
-    cdef void write_prior_sds(self, double slope, double bend, const double *ratios) noexcept nogil:
-        cdef Py_ssize_t i, group
-        cdef double root = sqrt(max(self.curved, 1))
-        cdef double[GROUPS] guesses
-        guesses[SLOPES], guesses[BOWL], guesses[AXES] = slope, bend, tuned.axes_sd * bend
-        guesses[CUBES], guesses[PAIRS] = bend / tuned.reach, tuned.pairs_sd * bend / root
-        guesses[ALONG] = max(5 * bend, self.coefficients[self.terms.starts[ALONG]])
-        guesses[ACROSS] = guesses[ALONG] / root
-        for group in range(GROUPS):
-            guesses[group] *= 1 if ratios == NULL else ratios[group]
-            for i in range(self.terms.starts[group], self.terms.starts[group + 1]):
-                self.posterior.prior_sd[i] = guesses[group]
-
-    cdef void set_wide_prior(self, double slope) noexcept nogil:
-        self.write_prior_sds(slope, slope / tuned.reach, NULL)
-        clear(self.posterior.prior_mean, self.terms.size)
-
-    cdef void set_prior(self, bint is_first) noexcept nogil:
-        """Equation (4): a bowl near the start, or after a jump the curvature from before it."""
-        cdef Py_ssize_t i
-        cdef double *mean = self.posterior.prior_mean
-        cdef double bend = self.scales.slope / tuned.reach
-        cdef double known = self.terms.mean_curvature(self.remembered)
-        self.write_prior_sds(
-            self.scales.slope, max(bend, known, fabs(self.terms.mean_curvature(self.coefficients))),
-            self.prior_ratios,
-        )
-        memcpy(mean, self.remembered, self.terms.size * sizeof(double))
-        if known > 0 or not self.curved:
-            return
-        mean[self.terms.starts[BOWL]] = tuned.bowl * bend
-        self.to_offset(self.offset, self.start)
-        for i in range(0 if is_first or self.epoch_start else self.curved):
-            mean[i] = -tuned.pull * bend * clamp(self.offset[i], -tuned.reach, tuned.reach)
-
-    cdef double update_prior(self) noexcept nogil:
-        """MacKay's update of each group's variance. Returns how many terms the data decided."""
-        cdef Py_ssize_t i, group
-        cdef double used, squares, sd, fitted = 0
-        # Two pseudo-observations hold the slopes' scale at its last value.
-        cdef double scale_squares = 2 + tuned.scale_margin, scale_used = 2
-        self.posterior.write_variances(self.variances)
-        for group in range(GROUPS):
-            used = squares = 0
-            for i in range(self.terms.starts[group], self.terms.starts[group + 1]):
-                sd = self.posterior.prior_sd[i]
-                used += max(0.0, 1 - self.variances[i] / (sd * sd))
-                squares += ((self.coefficients[i] - self.posterior.prior_mean[i]) / sd) ** 2
-            fitted += used
-            if group <= BOWL:
-                scale_squares, scale_used = scale_squares + squares, scale_used + used
-            if group != SLOPES:
-                self.prior_ratios[group] = clamp(
-                    sqrt((squares * self.prior_ratios[group] ** 2 + 1) / (used + 1)), 1e-3, 1e6
-                )
-        # Slopes vanish at the optimum. If their scale did, any origin would pass for the optimum.
-        self.scales.slope = max(
-            self.scales.slope * sqrt(scale_squares / scale_used),
-            0.75 * tuned.reach * self.terms.mean_curvature(self.coefficients),
-            0.3 * self.noise.now.sd / sqrt(self.memory()),
-        )
-        return fitted
-
-    cdef void find_leverages(self, double fitted) noexcept nogil:
+    cdef void find_leverages(self) noexcept nogil:
         """Those of the early rows are exact. The later rows, which lie close, share the rest."""
-        cdef Py_ssize_t i, count, first = 0, exact = 2 * self.terms.size + 16
+        cdef Py_ssize_t i, count, first = 0, exact = 2 * self.size + 16
+        cdef double fitted = 0
+        for i in range(self.size):
+            fitted += max(0.0, 1 - self.variances[i] / self.posterior.prior_sd[i] ** 2)
         if self.archive.level_precision or self.rows > 6 * exact:
             exact = 0 if self.archive.level_precision else exact // 2
         while first < min(exact, self.rows):
@@ -391,60 +287,9 @@ cdef class RegressionModel(LossModel):
         for i in range(first, self.rows):
             self.leverages[i] = clamp(fitted / (self.rows - first), 0, 0.5)
 
-    cdef double curvature_sd(self, Py_ssize_t axis) noexcept nogil:
-        """The posterior's, for the curvature along a coordinate axis."""
-        cdef Py_ssize_t row, bowl = self.terms.starts[BOWL]
-        cdef double total = 0
-        for row in range(bowl, self.terms.size):
-            total += self.terms.axis_curvature(self.posterior.root + row * self.stride, axis) ** 2
-        return sqrt(total)
-
-    cdef void find_curvature(self, double radius) noexcept nogil:
-        cdef Py_ssize_t i, n = self.curved, d = self.dim
-        cdef double *u = self.offset
-        cdef double slope_variance
-        # A moving optimum keeps the slope at the centre near zero, which looks like a flat valley.
-        cdef double least = 0.3 * min(self.drift.now.wins, 1.0) * max(
-            self.terms.mean_curvature(self.coefficients), 0.0
-        )
-        for i in range(n):
-            self.slope_sds[i], self.curvature_sds[i] = sqrt(self.variances[i]), self.curvature_sd(i)
-        if self.terms.direction != NULL:
-            self.find_stiff_direction()
-            for i in range(n):
-                self.set_curvature(i, max(self.terms.axis_curvature(self.coefficients, i), least),
-                                   self.curvature_sds[i], self.variances[i], radius)
-            return
-        self.terms.write_curvature(self.work, self.coefficients)
-        self.curvature.decompose(self.work)
-        clear(u, d)
-        for i in range(n):
-            memcpy(u, self.curvature.axes + i * n, n * sizeof(double))
-            clear(self.features, self.stride)
-            memcpy(self.features, u, n * sizeof(double))
-            slope_variance = self.posterior.variance(self.features)
-            self.terms.write(self.features, u)
-            clear(self.features, d)
-            clear(self.features + self.terms.starts[CUBES], self.terms.count(CUBES))
-            self.set_curvature(i, max(self.curvature.values[i], least),
-                               2 * sqrt(self.posterior.variance(self.features)), slope_variance,
-                               radius)
-
-    cdef void find_stiff_direction(self) noexcept nogil:
-        """Equation (2). While its curvature is within three standard errors, look for another."""
-        cdef Py_ssize_t n = self.curved, along = self.terms.starts[ALONG]
-        self.archive.fix(along, self.coefficients)
-        self.terms.turn(self.coefficients)
-        vec.affine(self.curvature.stiff, 0, sqrt(self.coefficients[along]), self.terms.direction, n)
-        if self.remembered[along] > 0 or self.rows <= n:
-            return
-        if self.coefficients[along] ** 2 < 9 * self.variances[along]:
-            self.terms.seek_direction(self.design, self.losses, self.rows, self.stride,
-                                      self.differenced, self.residuals, self.leverages)
-
     cdef void seed_filter(self) noexcept nogil:
         """Give the filter the posterior of the slopes, and of the level given them."""
-        cdef Py_ssize_t i, d = self.dim, p = self.terms.size, n = self.stride
+        cdef Py_ssize_t i, d = self.tracked, p = self.size, n = self.stride
         cdef double *U = self.work
         cdef double *mean_offset = self.filter.mean_offset
         cdef double variance = self.posterior.variance(self.data.means)

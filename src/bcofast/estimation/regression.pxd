@@ -6,6 +6,8 @@ from bcofast.core.state cimport Stateful
 # The groups of terms, in the order in which they stand. Each has one prior variance.
 cdef enum:
     SLOPES
+    POLICY  # a slope's dependence on each of the context's first features
+    LEVELS  # the level's dependence on each feature
     BOWL  # the curvature that all directions share
     AXES  # each axis's own curvature, beyond that
     CUBES
@@ -17,9 +19,11 @@ cdef enum:
 
 @cython.final
 cdef class Terms(Stateful):
-    # The features of an offset u, equation (1) of docs/method.md. The loss is linear in the
-    # coordinates after the first `curved`. Group g is the terms from starts[g] to starts[g + 1].
-    cdef readonly Py_ssize_t dim, curved, size
+    # The terms of an offset u, equation (1) of docs/method.md. Its first `outputs` coordinates are
+    # the action's, and the loss is linear in those after the first `curved`. The others are the
+    # context's features, of which the first `steering` change the slopes: equation (14).
+    # Group g is the terms from starts[g] to starts[g + 1].
+    cdef readonly Py_ssize_t dim, outputs, curved, steering, size
     cdef Py_ssize_t[GROUPS + 1] starts
     cdef double *direction  # of unit length, or NULL if the terms have all the pairs
     cdef double *image
@@ -64,6 +68,8 @@ cdef class Information(Stateful):
                          double drift) noexcept nogil
     cdef void forget(self, Py_ssize_t first_terms, double share, double *work) noexcept nogil
     cdef void fix(self, Py_ssize_t first, const double *coefficients) noexcept nogil
+    cdef void drop(self, Py_ssize_t term) noexcept nogil
+    cdef void shift(self, const double *changes) noexcept nogil
     cdef void move(self, Terms terms, const double *step, const double *ratios,
                    double *work) noexcept nogil
 

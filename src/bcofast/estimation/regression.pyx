@@ -26,10 +26,13 @@ cdef enum:
 
 @cython.final
 cdef class Terms(Stateful):
-    def __init__(self, Py_ssize_t dim, Py_ssize_t curved):
+    def __init__(self, Py_ssize_t outputs, Py_ssize_t curved, Py_ssize_t features=0,
+                 Py_ssize_t steering=0):
         cdef bint has_pairs = curved <= MOST_PAIRED
-        self.dim, self.curved = dim, curved
-        counts = [dim, min(curved, 1), curved * (curved > 1), curved * (curved <= MOST_CUBED)]
+        self.dim, self.outputs = outputs + features, outputs
+        self.curved, self.steering = curved, steering
+        counts = [outputs, outputs * steering, features]
+        counts += [min(curved, 1), curved * (curved > 1), curved * (curved <= MOST_CUBED)]
         counts += [curved * (curved - 1) // 2, 0, 0] if has_pairs else [0, 1, curved]
         for group in range(GROUPS):
             self.starts[group + 1] = self.starts[group] + counts[group]
@@ -44,8 +47,16 @@ cdef class Terms(Stateful):
         cdef Py_ssize_t i, j, n = self.curved
         cdef double *out = features + self.starts[AXES]
         cdef double along = 0
-        for i in range(self.dim):
+        cdef double *products = features + self.starts[POLICY]
+        cdef const double *context = u + self.outputs
+        for i in range(self.outputs):
             features[i] = u[i]
+        for i in range(self.outputs if self.steering else 0):
+            for j in range(self.steering):
+                products[j] = u[i] * context[j]
+            products += self.steering
+        for j in range(self.count(LEVELS)):
+            products[j] = context[j]
         for i in range(self.count(AXES)):
             out[i] = 0.5 * u[i] * u[i]
         if n:
@@ -87,8 +98,18 @@ cdef class Terms(Stateful):
             for j in range(i):
                 out[j] = (out[j] - step[i] * u[j] - step[j] * u[i]) / (ratios[i] * ratios[j])
             out += i
-        for i in range(self.dim):
+        cdef Py_ssize_t m = self.outputs
+        cdef double *context = features + self.starts[LEVELS]
+        out = features + self.starts[POLICY]
+        for i in range(m):
+            for j in range(self.steering):
+                out[j] = (out[j] - step[i] * context[j] - step[m + j] * u[i]) / (
+                    ratios[i] * ratios[m + j]
+                )
+            out += self.steering
             u[i] /= ratios[i]
+        for j in range(self.count(LEVELS)):
+            context[j] /= ratios[m + j]
 
     cdef void move(self, double *coefficients, const double *step,
                    const double *ratios) noexcept nogil:
@@ -131,8 +152,18 @@ cdef class Terms(Stateful):
             total = vec.dot(self.direction, self.direction, n)
             coefficients[self.starts[ALONG]] *= total
             scale(self.direction, 1 / sqrt(total), n)
-        for i in range(self.dim):
+        cdef Py_ssize_t m = self.outputs
+        cdef double *levels = coefficients + self.starts[LEVELS]
+        pairs = coefficients + self.starts[POLICY]
+        for i in range(m):
+            for j in range(self.steering):
+                slopes[i] += pairs[j] * step[m + j]
+                levels[j] += pairs[j] * step[i]
+                pairs[j] *= ratios[i] * ratios[m + j]
+            pairs += self.steering
             slopes[i] *= ratios[i]
+        for j in range(self.count(LEVELS)):
+            levels[j] *= ratios[m + j]
 
     cdef void turn(self, double *coefficients) noexcept nogil:
         """Make the stiff direction the leading eigenvector of its own terms: equation (2)."""
@@ -263,6 +294,27 @@ cdef class Information(Stateful):
         self.means[self.size + BULK] -= vec.dot(self.means + first, coefficients + first, n)
         self.means[self.size + CLEAN] -= vec.dot(self.means + first, coefficients + first, n)
         clear(self.means + first, n)
+
+    cdef void drop(self, Py_ssize_t term) noexcept nogil:
+        """Make this term zero in every row."""
+        cdef Py_ssize_t i
+        for i in range(self.stride):
+            self.gram[i * self.stride + term] = self.gram[term * self.stride + i] = 0
+        self.means[term] = 0
+
+    cdef void shift(self, const double *changes) noexcept nogil:
+        """Change the losses, so that the coefficients that fit them change by this much."""
+        cdef Py_ssize_t i, j, p = self.size, n = self.stride
+        cdef double total
+        for i in range(p if self.level_precision else 0):
+            total = vec.dot(self.gram + i * n + i, changes + i, p - i)
+            for j in range(i):
+                total += self.gram[j * n + i] * changes[j]
+            self.gram[i * n + p + BULK] += total
+            self.gram[i * n + p + CLEAN] += total
+        total = vec.dot(self.means, changes, p)
+        self.means[p + BULK] += total
+        self.means[p + CLEAN] += total
 
     cdef void move(self, Terms terms, const double *step, const double *ratios,
                    double *work) noexcept nogil:

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from bcofast.adaptive.optimizer cimport Optimizer
+from bcofast.adaptive.solving cimport Solver
 from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast.core.learner cimport read_loss
 from bcofast.estimation.matrices cimport clear
@@ -61,11 +62,11 @@ cdef class GridOptimizer(Optimizer):
         memcpy(point + self.curved, self.coordinates + self.codec.numbers,
                (self.size - self.curved) * sizeof(double))
 
-    cdef int realise(self, const double *point, double *action) except -1 nogil:
+    cdef int realise(self, Solver solver, const double *point, double *action) except -1 nogil:
         """Round the numbers so that the constraints hold."""
         cdef const double *indicators = point + self.curved
         cdef Py_ssize_t j, value
-        self.to_set(point, self.coordinates)
+        solver.to_set(point, self.coordinates)
         self.codec.read_numbers(self.coordinates, self.target)
         if not self.grid.round(self.target, action):
             memcpy(action, self.best, self.codec.size * sizeof(double))
@@ -77,12 +78,13 @@ cdef class GridOptimizer(Optimizer):
             indicators += self.codec.choice_sizes[j]
         return 0
 
-    cdef void leave_best(self, double *action, Py_ssize_t axis, double sign) noexcept nogil:
+    cdef void leave(self, const double *best, double *action, Py_ssize_t axis,
+                    double sign) noexcept nogil:
         """Rounding can undo a probe's step, so the parameter is moved to a neighbouring value."""
         cdef Py_ssize_t j = self.variables[axis] if self.region.has_own_axes else (
             self.axis_probes % self.codec.numbers
         )
-        if not self.grid.discrete[j] or action[j] != self.best[j]:
+        if not self.grid.discrete[j] or action[j] != best[j]:
             return
         for _ in range(2):
             memcpy(self.neighbour, action, self.codec.size * sizeof(double))
@@ -105,7 +107,7 @@ cdef class GridOptimizer(Optimizer):
         """Each choice takes the value with the least slope, of those that are unlikely to fail."""
         cdef Py_ssize_t j, i, end, chosen, first = self.curved
         cdef double most_risk = INFINITY
-        memcpy(point, self.region.center, self.size * sizeof(double))
+        memcpy(point, self.region.focus, self.size * sizeof(double))
         for j in range(self.codec.numbers, self.codec.size):
             chosen, end = -1, first + self.codec.choice_sizes[j]
             if self.failures.count:

@@ -1,0 +1,81 @@
+"""From slopes to a point of the set: equation (11) of docs/method.md, with its borders."""
+
+cimport cython
+from libc.string cimport memcpy
+
+from bcofast.core.arrays cimport all_finite
+from bcofast.core.kernels cimport vec
+from bcofast.estimation.matrices cimport clamp
+
+from bcofast.adaptive.planning import new_planner
+
+cdef double RETREAT = 0.7  # the most of the trust region that is given up to a border's margin
+
+
+@cython.final
+cdef class Solver(Stateful):
+    def __init__(self, domain, frame, TrustRegion region not None, Failures failures not None):
+        self.region, self.model, self.failures = region, region.model, failures
+        self.map, self.set_dim, self.curved = frame.map, domain.dim, region.curved
+        self.set_lb, self.set_ub = self.hold(domain._bounds[0]), self.hold(domain._bounds[1])
+        has_context = self.model.dim > self.model.outputs
+        if frame.chart is not None and (frame.rows is not None or has_context):
+            self.chart_map, self.projector = frame.chart._map, frame.chart.domain._new_projector()
+            self.keep_part("projector", self.projector)
+        self.planner = new_planner(frame, self.model.curvature)
+        self.planner.origin, self.planner.widths = self.model.origin, self.model.widths
+        self.keep_part("planner", self.planner)
+        self.step, self.chart_work = self.scratch(self.curved + 8), self.scratch(2 * self.curved)
+        self.x, self.work = self.scratch(domain.dim), self.scratch(domain.dim)
+
+    cdef void prepare(self, bint keeps_start) noexcept nogil:
+        """Tell the planner of a new fit."""
+        cdef Py_ssize_t i, k, n = self.curved
+        self.planner.half_spaces = self.failures.count
+        for k in range(self.failures.count):
+            for i in range(n):
+                self.planner.normals[k * n + i] = self.failures.border(k)[i] * self.model.widths[i]
+        self.planner.prepare(keeps_start)
+
+    cdef int solve(self, double *point, const double *slopes, double margin,
+                   bint is_central) except -1 nogil:
+        """Write the point's curved coordinates, for its others, this far from each border."""
+        cdef Py_ssize_t i, k, n = self.curved, dim = self.failures.dim
+        cdef double *border
+        cdef double *normal
+        cdef double least, here
+        for k in range(self.planner.half_spaces):
+            border, normal, least = self.failures.border(k), self.planner.normals + k * n, 0
+            for i in range(n):
+                least += min(normal[i] * self.planner.lower[i], normal[i] * self.planner.upper[i])
+            here = vec.dot(normal, self.region.inside, n)
+            self.planner.sides[k] = max(
+                -margin - border[dim] - vec.dot(border, self.model.origin, n)
+                - vec.dot(border + n, point + n, dim - n),
+                here + RETREAT * (least - here),
+            )
+        self.planner.solve(self.step, slopes, self.region.inside, is_central)
+        if not all_finite(self.step, n):
+            memcpy(self.step, self.region.inside, n * sizeof(double))
+        for i in range(n):
+            point[i] = self.model.origin[i] + self.model.widths[i] * self.step[i]
+        return 0
+
+    cdef int to_set(self, const double *point, double *x) except -1 nogil:
+        """The point in the user's coordinates, with no rounding error outside the set."""
+        cdef Py_ssize_t i
+        self.map.apply(point, x)
+        if self.projector is not None:
+            self.chart_map.invert(x, self.chart_work, self.work)
+            self.projector.project(self.chart_work, self.chart_work + self.curved)
+            self.chart_map.apply(self.chart_work + self.curved, x)
+        for i in range(self.set_dim):
+            x[i] = clamp(x[i], self.set_lb[i], self.set_ub[i])
+        return 0
+
+    cdef int bring_inside(self, double *point) except -1 nogil:
+        """For a point that is within the set's bounds on each axis."""
+        if self.projector is not None:
+            self.to_set(point, self.x)
+            self.map.invert(self.x, point, self.work)
+        return 0
