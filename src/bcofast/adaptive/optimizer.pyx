@@ -9,8 +9,10 @@ from libc.string cimport memcpy
 from bcofast.core.arrays cimport address, all_finite, new_vector, read_vector
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
+from bcofast.estimation.failures cimport PATIENCE
 from bcofast.estimation.matrices cimport clamp
 from bcofast.estimation.model cimport DiagonalModel
+from bcofast.estimation.observations cimport bounded_loss
 from bcofast.estimation.policy cimport PolicyModel
 from bcofast.estimation.polynomial cimport PolynomialModel
 from bcofast.estimation.regression cimport Terms
@@ -28,7 +30,6 @@ STABLE = ("rounds", "failed", "tickets", "observations")
 #: The most numbers in a context, and the most coordinates that may depend on one.
 MOST_FEATURES, MOST_OUTPUTS = 1_000, 128
 
-cdef double LARGEST_LOSS = 1e100  # any more counts as infinite
 # With nothing to go by, the search widens by the first in each round, up to the second.
 cdef double WIDENING = 1.3, WIDEST = 1e12
 cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
@@ -36,13 +37,12 @@ cdef double ZOOM = 0.1  # of the widths, when the model has failed at their scal
 cdef double FEATURE_RADII = 1  # in a border's prior, a radius counts as this many of a feature's widths
 
 cdef enum:
-    PATIENCE = 8  # failures in a row, beyond the open asks, before the search widens
     LEAST_SPACING = 4  # rounds between two moves of the centre, or two probes of a border
     MOST_DELAY = 32  # rounds that the centre waits for open asks, as some are never told
     LEAST_AXIS_SPACING = 10  # rounds between two probes of an axis
     CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
     REBUILDING_FITS = 4
-    EXTRA_NORMALS = 3  # in a draw, for its length and its margin
+    EXTRA_NORMALS = 4  # in a draw, for its length, its margin and the curvature
     PADDING = 9  # the filter reads and writes whole rows
 
 
@@ -313,7 +313,7 @@ cdef class Optimizer(PointLearner):
     # Asking.
 
     cdef bint is_lost(self) noexcept nogil:
-        return self.failures.run > PATIENCE + self.tickets.open_count
+        return self.failures.is_lost(self.tickets.open_count)
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
         cdef size_t action_bytes = self.action_size * sizeof(double)
@@ -341,7 +341,7 @@ cdef class Optimizer(PointLearner):
         cdef const double *extra = self.normals + self.drawn
         cdef const double *best = self.best
         cdef const float *normals
-        cdef double size, sign = 0
+        cdef double size, flatness, sign = 0
         if not self.has_drawn:
             normals, self.has_drawn = self.sphere.draw(&size), True
             for i in range(self.drawn + EXTRA_NORMALS):
@@ -354,7 +354,7 @@ cdef class Optimizer(PointLearner):
                 self.realise(self.solver, self.point, self.planned)
                 best = self.planned
         if self.is_lost():
-            size = WIDENING ** min(self.failures.run - PATIENCE, 100) * min(1.0, extra[0] ** 2)
+            size = self.failures.widening() * min(1.0, extra[0] ** 2)
             self.probe_blindly(size * self.region.radius)
         elif not self.model.has_fit():
             self.probe_blindly(self.region.radius)
@@ -365,7 +365,9 @@ cdef class Optimizer(PointLearner):
         else:
             # A signal that is far above the noise teaches no more, so a costly draw is shortened.
             size = tuned.stake * self.model.noise.now.sd * sqrt(n) / self.model.scales.draw_cost
-            self.draw_slopes(clamp(sqrt(size), LEAST_DRAW, 1))
+            # The curvature is drawn too, as one that is too high would never be tested.
+            flatness = (1 + (tuned.curvature_draw * extra[3] - tuned.optimism) * self.model.scales.curvature_error) / tuned.context_draw
+            self.draw_slopes(clamp(sqrt(size), LEAST_DRAW, 1) / clamp(flatness, tuned.least_curvature, 2))
             self.region.bound(self.planner, self.region.radius)
             if now >= self.axis_probe_due:
                 sign = self.force_step(axis)
@@ -461,8 +463,7 @@ cdef class Optimizer(PointLearner):
         return 0
 
     cdef void record(self, const double *action, double loss) noexcept nogil:
-        if fabs(loss) > LARGEST_LOSS:
-            loss = INFINITY if loss > 0 else -LARGEST_LOSS
+        loss = bounded_loss(loss)
         cdef bint was_lost = self.is_lost() or 0 < self.failures.run == self.store.total()
         cdef double *point = self.store.append(action, loss)
         self.place(action, point)
@@ -473,9 +474,7 @@ cdef class Optimizer(PointLearner):
             self.failures.count or self.context_size
         ):
             memcpy(self.region.center, point - 2 * self.size, self.size * sizeof(double))
-        if self.store.count == self.store.capacity or (
-            self.store.total() >= self.model.due and not self.model.changes.is_suspicious()
-        ):
+        if self.model.is_due():
             self.refit(True)
         elif not isfinite(loss) and self.failures.is_due():
             self.refit(False)

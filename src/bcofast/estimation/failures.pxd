@@ -7,6 +7,7 @@ from bcofast.estimation.observations cimport Observations
 
 cdef enum:
     MOST_BORDERS = 4
+    PATIENCE = 8  # failures in a row, beyond the open asks, before the search widens
 
 
 @cython.final
@@ -41,6 +42,7 @@ cdef class Failures(Stateful):
     cdef bint is_due(self) noexcept nogil
     cdef bint is_recent(self) noexcept nogil
     cdef double log_odds(self, const double *point) noexcept nogil
+    cdef double keep_within(self, const double *point, double first, double margin) noexcept nogil
     cdef double margin(self) noexcept nogil
     cdef bint is_due_a_test(self) noexcept nogil
     cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil
@@ -49,6 +51,13 @@ cdef class Failures(Stateful):
     cdef double likelihood(self, Py_ssize_t without) noexcept nogil
     cdef void improve(self, Py_ssize_t border, bint is_new) noexcept nogil
     cdef double cost(self, const double *border, double share) noexcept nogil
+
+    cdef inline bint is_lost(self, Py_ssize_t open_asks) noexcept nogil:
+        return self.run > PATIENCE + open_asks
+
+    cdef inline double widening(self) noexcept nogil:
+        """The factor by which the search has widened, while everything fails."""
+        return 1.3 ** min(self.run - PATIENCE, 100)
 
     cdef inline double *border(self, Py_ssize_t k) noexcept nogil:
         return self.borders + k * self.stride

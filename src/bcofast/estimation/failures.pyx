@@ -63,6 +63,19 @@ cdef class Failures(Stateful):
             most = max(most, vec.dot(self.border(k), point, self.dim) + self.border(k)[self.dim])
         return most
 
+    cdef double keep_within(self, const double *point, double first, double margin) noexcept nogil:
+        """The nearest to `first` that the point's first coordinate can be, by this margin."""
+        cdef Py_ssize_t k
+        cdef double *border
+        cdef double excess
+        for k in range(self.count):
+            border = self.border(k)
+            excess = border[0] * first + vec.dot(border + 1, point + 1, self.dim - 1)
+            excess += border[self.dim] + margin
+            if excess > 0 and border[0]:
+                first -= excess / border[0]
+        return first
+
     cdef double margin(self) noexcept nogil:
         """The log-odds to keep from a border. Each failure makes the next one rarer."""
         return tuned.margin + tuned.caution * log(1 + self.seen)

@@ -11,6 +11,7 @@ from bcofast.estimation.tracking cimport ChangePoints, Drift, SlopeFilter
 cdef struct Scales:
     double slope  # s in equation (4) of docs/method.md, which scales the prior; 0 without a fit
     double excess_weight  # θ in equation (7)
+    double curvature_error  # the standard error of the mean curvature, as a share of it
     double draw_cost  # twice the expected rise at the least point of a draw: equation (11)
 
 
@@ -84,6 +85,16 @@ cdef class LossModel(Stateful):
 
     cdef inline double age(self) noexcept nogil:
         return max(self.store.total() - self.epoch_start, 1)
+
+    cdef inline bint is_due(self) noexcept nogil:
+        """A refit waits for a run of outliers to be explained, unless the store is full."""
+        return self.store.count == self.store.capacity or (
+            self.store.total() >= self.due and not self.changes.is_suspicious()
+        )
+
+    cdef inline double error_step(self, double squared) noexcept nogil:
+        """For a diagonal filter: the change in a log deviation that a squared error calls for."""
+        return max(1 / (self.age() + 8), 0.004) * (squared - 1)
 
     cdef inline double memory(self) noexcept nogil:
         """The rounds that the slopes rest on."""

@@ -145,7 +145,7 @@ cdef class LossModel(Stateful):
         if spread < TINY or (distance < 0.02 * radius and not self.follows_jump):
             return False
         distance = clamp(1.5 * distance, 1e-6, radius) if distance else radius
-        self.scales = Scales(tuned.first_slope * spread / distance, 0, 0)
+        self.scales = Scales(tuned.first_slope * spread / distance, 0, 0, 0)
         self.noise.reset(clamp(self.noise.now.sd, sd, 10 * sd) if self.follows_jump else sd)
         return True
 
@@ -215,9 +215,9 @@ cdef class DiagonalModel(LossModel):
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil:
         """Stochastic gradient ascent on the likelihood, in the noise and the slopes' variance."""
-        cdef double step = max(1 / (self.age() + 8), 0.004) * (squared - 1)
+        cdef double step = self.error_step(squared)
         self.noise.rescale(max(self.noise.now.sd * (1 + step * noise_share), self.least_noise()))
-        scale(self.filter.root, 1 + step * slope_share, self.dim)
+        self.filter.rescale(1 + step * slope_share, self.dim)
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         cdef Py_ssize_t i, d = self.dim

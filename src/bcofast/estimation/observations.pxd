@@ -1,7 +1,13 @@
 cimport cython
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from bcofast.core.state cimport Stateful
+
+
+cdef inline double bounded_loss(double loss) noexcept nogil:
+    """Squares of losses must stay finite, so any over 1e100 counts as infinite."""
+    return INFINITY if loss > 1e100 else -1e100 if loss < -1e100 else loss
 
 
 @cython.final

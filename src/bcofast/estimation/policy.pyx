@@ -6,8 +6,9 @@ from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
-from bcofast.estimation.features cimport UNUSED
+from bcofast.estimation.features cimport PRODUCT, UNUSED, Feature
 from bcofast.estimation.matrices cimport clear
+from bcofast.estimation.relevance cimport Slab
 from bcofast.estimation.regression cimport BULK, CUBES, EXCESS, LEVELS, POLICY, Terms
 
 # The most terms in the policy, and the most columns that always have a term in the level.
@@ -30,12 +31,15 @@ cdef class PolicyModel(PolynomialModel):
         # Without room for every column to steer, the evidence chooses those that do.
         cdef Py_ssize_t first_fixed = 0 if k + 4 <= self.steering else self.steering
         cdef Py_ssize_t count = max(self.steering, first_fixed + fixed)
-        count += 3 + min(k * (k + 1) // 2, 60)
+        count += 3 + min(k * (k + 1) // 2, 66)
         PolynomialModel.__init__(self, Terms(outputs, curved, count, self.steering),
                                  action_size + k)
         self.context = Features(self.store, k, count)
         self.selection = Selection(self.context, outputs, self.steering, first_fixed,
                                    first_fixed + fixed)
+        if tuned.pairs and k <= 11:
+            for slot, (i, j) in enumerate([(i, j) for i in range(k) for j in range(i + 1)], count - k * (k + 1) // 2):
+                self.context.features[slot] = Feature(PRODUCT, i, j, 0, 0, 0)
         self.slope_prior = Relevance(self.terms.starts[POLICY], self.steering, outputs)
         self.level_prior = Relevance(self.terms.starts[LEVELS], count, 1)
         self.keep_part("context", self.context)
@@ -99,6 +103,10 @@ cdef class PolicyModel(PolynomialModel):
         cdef bint only_widens = self.archive.level_precision > 0 or self.store.dropped > 0
         self.adopt_policy()
         self.context.measure(only_widens)
+        for j in range(0 if only_widens else self.context.count):
+            if self.context.features[j].kind == PRODUCT:
+                self.context.features[j].first = self.context.columns[<Py_ssize_t>self.context.features[j].column].mean
+                self.context.features[j].second = self.context.columns[<Py_ssize_t>self.context.features[j].other].mean
         self.encode_rows()
         for j in range(self.context.count):
             self.measure(j, only_widens)
@@ -170,10 +178,10 @@ cdef class PolicyModel(PolynomialModel):
     cdef double level_guess(self) noexcept nogil:
         return (tuned.level_sd * self.scales.slope) ** 2 / self.context.size
 
-    cdef void begin_prior(self) noexcept nogil:
-        PolynomialModel.begin_prior(self)
+    cdef bint begin_prior(self) noexcept nogil:
         self.slope_prior.begin(self.policy_guess(), 0.5)
         self.level_prior.begin(self.level_guess(), 0.5)
+        return PolynomialModel.begin_prior(self)
 
     cdef void write_prior_sds(self, double slope, double bend, const double *ratios) noexcept nogil:
         cdef Py_ssize_t j
@@ -200,8 +208,8 @@ cdef class PolicyModel(PolynomialModel):
                     mean[self.outputs + i * n + j] = self.features[i]
 
     cdef void update_prior(self) noexcept nogil:
-        self.slope_prior.update(self.posterior, self.variances, self.policy_guess())
-        self.level_prior.update(self.posterior, self.variances, self.level_guess())
+        self.slope_prior.update(self.posterior, self.variances, Slab(self.policy_guess(), 0.5), tuned.slab_prior)
+        self.level_prior.update(self.posterior, self.variances, Slab(self.level_guess(), 0.5), 1)
         PolynomialModel.update_prior(self)
 
     # Choosing features.
@@ -277,6 +285,7 @@ cdef class PolicyModel(PolynomialModel):
                     slopes[row] = self.work[row * n + i]
                 vec.add_rows(self.slope_covariance + i * n, 1.0 / count, slopes, self.work, n, NULL,
                              p, n)
+        self.noise.now.misfit = max(self.noise.now.misfit, tuned.context_misfit)
         clear(self.strays, n)
         for row in range(max(self.rows // 2, self.rows - RECENT), self.rows):
             for i in range(n):

@@ -14,6 +14,7 @@ cdef class RefittedModel(LossModel):
     # move only the level, and the filter holds both kinds. The others give the curvature.
     cdef Py_ssize_t sloped, tracked, size, stride
     cdef double budget  # the multiplications that refits may take while the rounds grow e-fold
+    cdef double sharing  # how far rows share their misfit, for each row per term
     cdef Information data, archive
     cdef Posterior posterior
     cdef int64_t archived  # the first round that is not in the archive
@@ -39,14 +40,15 @@ cdef class RefittedModel(LossModel):
     cdef double move(self, const double *center, const double *widths) noexcept nogil
     # Returns an error of the terms that their rise does not show, as a rise in equation (5).
     cdef double write_terms(self, double *terms, const double *point) noexcept nogil
-    # Once the first scales have been guessed.
-    cdef void begin_prior(self) noexcept nogil
+    # Once the first scales have been guessed. Returns whether the coefficients are still unknown.
+    cdef bint begin_prior(self) noexcept nogil
     # The prior odds that outliers of this mean size depend on the point.
     cdef double excess_odds(self, double size) noexcept nogil
     # A prior of mean zero, with slopes of this scale.
     cdef void set_wide_prior(self, double slope) noexcept nogil
     cdef void set_prior(self, bint is_first) noexcept nogil
-    cdef void solve(self) noexcept nogil
+    # Change the posterior's mean, given that the data decided this many slopes: equation (23).
+    cdef void correct_curvature(self, double decided) noexcept nogil
     cdef void update_prior(self) noexcept nogil
     # A review may change terms whose coefficients are then zero, in view of a fit's residuals.
     cdef bint is_due_a_review(self) noexcept nogil
@@ -60,5 +62,6 @@ cdef class RefittedModel(LossModel):
     cdef Excess split(self, double level) noexcept nogil
     cdef void accumulate(self, bint retires) noexcept nogil
     cdef void weigh_excess(self, Excess excess, double kept) noexcept nogil
+    cdef double count_decided(self, Py_ssize_t terms) noexcept nogil
     cdef void find_leverages(self) noexcept nogil
     cdef void seed_filter(self) noexcept nogil

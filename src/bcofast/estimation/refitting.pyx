@@ -48,8 +48,8 @@ cdef class RefittedModel(LossModel):
     cdef double write_terms(self, double *terms, const double *point) noexcept nogil:
         return 0
 
-    cdef void begin_prior(self) noexcept nogil:
-        pass
+    cdef bint begin_prior(self) noexcept nogil:
+        return True
 
     cdef void set_prior(self, bint is_first) noexcept nogil:
         pass
@@ -57,8 +57,8 @@ cdef class RefittedModel(LossModel):
     cdef void set_wide_prior(self, double slope) noexcept nogil:
         pass
 
-    cdef void solve(self) noexcept nogil:
-        self.posterior.solve(self.data, 1, self.scales.excess_weight, 0, self.noise.now.sd)
+    cdef void correct_curvature(self, double decided) noexcept nogil:
+        pass
 
     cdef void update_prior(self) noexcept nogil:
         pass
@@ -90,7 +90,7 @@ cdef class RefittedModel(LossModel):
                 self.archived = max(self.archived, first_kept)
                 return self.has_fit()
             clear(self.coefficients, self.stride)
-            self.begin_prior()
+            is_first = self.begin_prior()
         if self.rows >= FIRST_FIT or has_archive:
             if self.is_due_a_review():
                 level, is_first = self.fit(level, is_first, False), False
@@ -157,10 +157,11 @@ cdef class RefittedModel(LossModel):
         self.weigh_excess(excess, kept)
         cdef double weight = self.scales.excess_weight
         self.set_prior(is_first)
-        self.solve()
+        self.posterior.solve(self.data, 1, weight, 0, self.noise.now.sd)
         self.posterior.find_root()
-        memcpy(self.coefficients, self.posterior.mean, p * sizeof(double))
         self.posterior.write_variances(self.variances)
+        self.correct_curvature(self.count_decided(self.sloped))
+        memcpy(self.coefficients, self.posterior.mean, p * sizeof(double))
         self.find_leverages()
         self.update_prior()
 
@@ -227,7 +228,7 @@ cdef class RefittedModel(LossModel):
         cdef double rate = self.drift.now.rate, lapse
         cdef Py_ssize_t block = <Py_ssize_t>clamp(0.25 / rate, max(self.sloped, 1), n + 1)
         # The model's error is much the same in nearby rows, so it does not average out.
-        cdef double shared = 1 + tuned.sharing * n / self.size
+        cdef double shared = 1 + self.sharing * n / self.size
         self.data.copy(self.archive)
         while first < n:
             end = self.retiring if first < self.retiring else n
@@ -269,12 +270,18 @@ cdef class RefittedModel(LossModel):
             self.noise.now.sd = sqrt(noise**2 + (weight**2 - old**2) * excess.variance)
             self.noise.now.bulk_share *= (noise / self.noise.now.sd) ** 2
 
+    cdef double count_decided(self, Py_ssize_t terms) noexcept nogil:
+        """How many of the first coefficients the data decided, and not the prior."""
+        cdef Py_ssize_t i
+        cdef double total = 0
+        for i in range(terms):
+            total += max(0.0, 1 - self.variances[i] / self.posterior.prior_sd[i] ** 2)
+        return total
+
     cdef void find_leverages(self) noexcept nogil:
         """Those of the early rows are exact. The later rows, which lie close, share the rest."""
         cdef Py_ssize_t i, count, first = 0, exact = 2 * self.size + 16
-        cdef double fitted = 0
-        for i in range(self.size):
-            fitted += max(0.0, 1 - self.variances[i] / self.posterior.prior_sd[i] ** 2)
+        cdef double fitted = self.count_decided(self.size)
         if self.archive.level_precision or self.rows > 6 * exact:
             exact = 0 if self.archive.level_precision else exact // 2
         while first < min(exact, self.rows):

@@ -92,9 +92,12 @@ cdef class Posterior(Stateful):
     cdef double *root
     cdef double *triangle
     cdef double *work
+    cdef double *spare
 
     cdef double solve(self, Information data, double bulk, double excess, double clean,
                       double noise) noexcept nogil
+    cdef void keep_positive(self, Py_ssize_t first, Py_ssize_t count,
+                            const double *prices) noexcept nogil
     cdef void find_root(self) noexcept nogil
     cdef double variance(self, const double *features) noexcept nogil
     cdef void write_variances(self, double *variances) noexcept nogil

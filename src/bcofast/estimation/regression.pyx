@@ -19,9 +19,11 @@ from bcofast.estimation.matrices cimport (
 MOST_PAIRED, MOST_CUBED = 14, 32
 # The diagonal grows by this share, so that rounding cannot make the precision indefinite.
 cdef double RIDGE = 1e-13
+cdef double SETTLED = 1e-3  # the squared z-score of a sweep of coordinate descent
 
 cdef enum:
     POWER_STEPS = 30
+    SWEEPS = 200
 
 
 @cython.final
@@ -346,6 +348,7 @@ cdef class Posterior(Stateful):
         self.size, self.stride = size, padded(size + RESPONSES)
         self.prior_mean, self.prior_sd = self.scratch(self.stride), self.scratch(self.stride)
         self.mean, self.work = self.scratch(self.stride), self.scratch(self.stride)
+        self.spare = self.scratch(self.stride)
         self.root = self.scratch(self.stride * self.stride)
         self.triangle = self.scratch(self.stride * self.stride)
 
@@ -389,6 +392,41 @@ cdef class Posterior(Stateful):
         for i in range(p):
             self.mean[i] = self.prior_mean[i] + self.prior_sd[i] * self.mean[i]
         return evidence
+
+    cdef void keep_positive(self, Py_ssize_t first, Py_ssize_t count,
+                            const double *prices) noexcept nogil:
+        """Move the mean to the mode at which these coefficients are not negative.
+
+        The factor's last block is the precision of the terms from `first` on, so coordinate descent
+        works on those alone. The earlier terms then follow.
+        """
+        cdef Py_ssize_t i, j, p = self.size, n = self.stride
+        cdef const double *U = self.triangle
+        cdef double *steps = self.work
+        cdef double *residuals = self.spare
+        cdef double product, square, step, moved = 1
+        clear(steps, p)
+        clear(residuals, p)
+        for _ in range(SWEEPS):
+            if moved < SETTLED:
+                break
+            moved = 0
+            for j in range(first, p):
+                product, square = prices[j] * self.prior_sd[j], 0
+                for i in range(first, j + 1):
+                    product += U[i * n + j] * residuals[i]
+                    square += U[i * n + j] * U[i * n + j]
+                step = -product / square
+                if j < first + count:
+                    step = max(step, -self.mean[j] / self.prior_sd[j] - steps[j])
+                for i in range(first, j + 1):
+                    residuals[i] += step * U[i * n + j]
+                steps[j], moved = steps[j] + step, moved + step * step * square
+        vec.solve_upper(residuals, U, n, p)
+        for j in range(p):
+            self.mean[j] += self.prior_sd[j] * residuals[j]
+        for j in range(first, first + count):
+            self.mean[j] = max(self.mean[j], 0.0)
 
     cdef void find_root(self) noexcept nogil:
         """It is lower triangular."""

@@ -21,6 +21,7 @@ cdef class Relevance(Stateful):
 
     cdef void begin(self, double variance, double share) noexcept nogil
     cdef void renew(self, Py_ssize_t feature) noexcept nogil
+    cdef double sd(self, Py_ssize_t feature) noexcept nogil
     cdef void write(self, double *sds, double factor) noexcept nogil
     cdef void update(self, Posterior posterior, const double *variances,
-                     double guess) noexcept nogil
+                     Slab guess, double weight) noexcept nogil

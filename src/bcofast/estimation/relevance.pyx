@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport exp, log, sqrt
 
+from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clamp
 
 # A feature keeps this chance of mattering, so that its evidence can still be measured.
@@ -28,17 +29,20 @@ cdef class Relevance(Stateful):
         """For a feature that has been chosen because it seems to matter."""
         self.variances[feature] = self.slab.variance
 
+    cdef double sd(self, Py_ssize_t feature) noexcept nogil:
+        return self.units[feature] * sqrt(self.variances[feature])
+
     cdef void write(self, double *sds, double factor) noexcept nogil:
         """Each coefficient's prior deviation, times the factor."""
         cdef Py_ssize_t i, j
         cdef double sd
         for j in range(self.count):
-            sd = max(factor * self.units[j] * sqrt(self.variances[j]), UNUSED)
+            sd = max(factor * self.sd(j), UNUSED)
             for i in range(self.copies):
                 sds[self.first + i * self.count + j] = sd
 
     cdef void update(self, Posterior posterior, const double *variances,
-                     double guess) noexcept nogil:
+                     Slab guess, double weight) noexcept nogil:
         """Expectation propagation, from a posterior with these variances.
 
         Dividing out a coefficient's prior leaves what the data say of it. Its new prior is the
@@ -46,7 +50,7 @@ cdef class Relevance(Stateful):
         holds the slab's variance at `guess`.
         """
         cdef Py_ssize_t i, j, term
-        cdef double slab = self.slab.variance, squares = guess, used = 1, chosen = 1, live = 2
+        cdef double slab = self.slab.variance, squares = weight * guess.variance, used = weight, chosen = 2 * weight * guess.share, live = 2 * weight
         cdef double prior, decided, precision, estimate, kept, chance
         cdef double evidence, strength, own_squares, own_used
         for j in range(self.count):

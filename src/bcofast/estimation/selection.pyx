@@ -76,7 +76,7 @@ cdef class Selection(Stateful):
         cdef Py_ssize_t i, n = self.rows, m = self.outputs + 1, j = <Py_ssize_t>feature.column
         cdef double *values = self.values
         cdef double *centered = self.others
-        cdef double whole, z_squared, slopes = 0
+        cdef double whole, z_squared = 0, slopes = 0
         if feature.kind == UNUSED:
             return Evidence(0, 0)
         for i in range(n):

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs, isfinite, log, sqrt
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
-from bcofast.estimation.matrices cimport clear, padded
+from bcofast.estimation.matrices cimport clear, padded, scale
 
 # Each rival forgets this many times as fast as the one before.
 cdef double RIVAL_RATIO = 3.5
@@ -27,15 +27,22 @@ cdef class SlopeFilter(Stateful):
         self.centered, self.gain = self.scratch(self.stride), self.scratch(self.stride)
         self.whitened = self.scratch(self.stride)
 
-    cdef double variance(self, const double *u) noexcept nogil:
-        """Of slopes @ u."""
+    cdef double leading_variance(self, const double *u, Py_ssize_t count) noexcept nogil:
+        """Of slopes @ u, where u is zero after its first `count` entries."""
         cdef Py_ssize_t i, n = self.size
         if self.is_diagonal:
             for i in range(n):
                 self.whitened[i] = self.root[i] * u[i]
         else:
-            vec.multiply(self.whitened, self.root, self.stride, NULL, n, u, n)
+            vec.multiply(self.whitened, self.root, self.stride, NULL, n, u, count)
         return vec.dot(self.whitened, self.whitened, n)
+
+    cdef double variance(self, const double *u) noexcept nogil:
+        return self.leading_variance(u, self.size)
+
+    cdef void rescale(self, double factor, Py_ssize_t count) noexcept nogil:
+        """Scale the first deviations of a diagonal filter."""
+        scale(self.root, factor, count)
 
     cdef void draw(self, double *slopes, const double *normals) noexcept nogil:
         """Add root' @ normals, which is a draw of the slopes' error."""
