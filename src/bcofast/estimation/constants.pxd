@@ -124,6 +124,7 @@ cdef struct Constants:
     double roam
     double retreat
     double scout_hit
+    double wild
 
 
 cdef Constants tuned

@@ -118,7 +118,7 @@ tuned = Constants(
     test_growth=1.5,
     prominence=0.5,
     costly=1,
-    confirmed=7,
+    confirmed=11,
     confirm_spacing=3,
     reach_model=1,
     least_baseline=10,
@@ -126,7 +126,7 @@ tuned = Constants(
     suspicion=1.3,
     most_suspicion=6,
     plausible=0.4,
-    prominent=1.5,
+    prominent=1,
     scout_rank=0.78,
     scout_shrink=1.4,
     refresh=1.5,
@@ -134,6 +134,7 @@ tuned = Constants(
     roam=2,
     retreat=0.5,
     scout_hit=0.7,
+    wild=0.3,
 )
 
 

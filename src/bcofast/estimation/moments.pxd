@@ -26,4 +26,5 @@ cdef class Moments(Stateful):
     cdef bint note(self, const double *x, double loss) noexcept nogil
     cdef bint tame(self, double *out, const double *x) noexcept nogil
     cdef Py_ssize_t steadiest(self) noexcept nogil
+    cdef double usual_step(self) noexcept nogil
     cdef double prominence(self, Py_ssize_t column) noexcept nogil

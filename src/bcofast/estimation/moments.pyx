@@ -65,6 +65,9 @@ cdef class Moments(Stateful):
                 least, best = self.squares[j] / self.means[j] ** 2, j
         return best
 
+    cdef double usual_step(self) noexcept nogil:
+        return exp(self.totals.steps / (self.totals.count - 1))
+
     cdef double prominence(self, Py_ssize_t column) noexcept nogil:
         """By what factor the loss is clearly wilder when this column is far from its mean."""
         cdef double n = self.totals.count - 1

@@ -12,7 +12,7 @@ cdef enum:
 cdef class RefittedModel(LossModel):
     # Of the `size` terms, the first `sloped` are slopes, which may drift. Those up to `tracked`
     # move only the level, and the filter holds both kinds. The others give the curvature.
-    cdef Py_ssize_t sloped, tracked, size, stride
+    cdef Py_ssize_t sloped, tracked, nuisance, size, stride
     cdef double budget  # the multiplications that refits may take while the rounds grow e-fold
     cdef double sharing  # how far rows share their misfit, for each row per term
     cdef Information data, archive

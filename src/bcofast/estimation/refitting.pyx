@@ -172,6 +172,11 @@ cdef class RefittedModel(LossModel):
         level = means[p + BULK] + weight * means[p + EXCESS] - vec.dot(means, self.coefficients, p)
         self.filter.level = Level(level, self.noise.now.sd**2 / self.data.level_precision)
         if n > 20 + 2 * d:
+            # The level's own terms may follow the rounds before, whether or not the loss lags.
+            for i in range(n if self.tracked > d or self.nuisance else 0):
+                row = self.design + i * self.stride
+                self.predictions[i] -= vec.dot(row + d, self.coefficients + d, self.tracked - d)
+                self.predictions[i] -= vec.dot(row + p - self.nuisance, self.coefficients + p - self.nuisance, self.nuisance)
             self.noise.fit_carry_over(self.residuals, self.predictions, n)
             if not self.noise.now.carry_over:
                 self.noise.seek_carry_over(self.residuals, self.design, self.stride, d, n)

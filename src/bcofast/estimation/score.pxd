@@ -25,6 +25,7 @@ cdef struct ScoreScales:
     double curvature_error  # the standard error of the curvature over a probe, as a share of it
     double test_size  # of a probe whose rise stands out from the noise
     double tolerated  # the mean loss above which the reach does not grow
+    double is_wild
     double tried  # the largest such probe whose loss is known
     double typical  # the variance of the best score, as of the latest refit
 
@@ -45,6 +46,7 @@ cdef class ScoreModel(RefittedModel):
     cdef double *trusted  # the weights that are played, which follow the best ones at a bounded pace
     cdef double *anchor  # the weights that the prior expects
     cdef double *remembered  # the shape before the latest jump, or zeros
+    cdef double *wildness
     cdef double *sizes  # of each feature, as they count towards a typical score
     cdef double *centered
     cdef double *tamed

@@ -34,6 +34,7 @@ cdef class ScoreModel(RefittedModel):
         self.sloped = 0 if is_diagonal else k
         self.tracked = self.sloped + (self.sloped if k <= MOST_LEVELS else 0)
         self.size = self.tracked + SHAPE_TERMS + 2
+        self.nuisance = 1
         self.sharing = tuned.score_sharing
         self.budget = tuned.score_budget * BUDGET * (1 + (self.sloped / 10.0) ** 2)
         RefittedModel.__init__(self, PROBE + (1 if is_diagonal else k), record_size, 1,
@@ -48,6 +49,7 @@ cdef class ScoreModel(RefittedModel):
         self.keep_int("pivot", &self.pivot, -1, k - 1)
         self.leans, self.weights = self.keep_doubles("leans", k), self.keep_doubles("weights", k)
         self.anchor, self.trusted = self.keep_doubles("anchor", k), self.keep_doubles("trusted", k)
+        self.wildness = self.keep_doubles("wildness", k)
         self.sizes = self.keep_doubles("sizes", k)
         self.remembered = self.keep_doubles("remembered", SHAPE_TERMS)
         self.centered, self.tamed = self.scratch(padded(self.filter.size)), self.scratch(k)
@@ -165,6 +167,7 @@ cdef class ScoreModel(RefittedModel):
         """Each weight's prior scale: that of a typical value's inverse, within the set's own."""
         cdef Py_ssize_t j, k = self.features_size
         cdef double mean, size, most, prominence
+        self.now.is_wild = False
         for j in range(k):
             mean, size, most = self.moments.means[j], self.moments.fourths[j], self.set_sd
             if self.pivot >= 0:
@@ -173,6 +176,9 @@ cdef class ScoreModel(RefittedModel):
                 if j == self.pivot:
                     most *= sqrt(1 + vec.dot(self.leans, self.leans, k))
             size, prominence = sqrt(size + mean * mean), self.moments.prominence(j)
+            self.wildness[j] = 0
+            if prominence > 10:
+                self.wildness[j], self.now.is_wild = self.moments.usual_step() * prominence / size**2, True
             prominence = pow(prominence, tuned.prominence) * clamp(self.now.test_size / self.now.reach, 1, sqrt(prominence))
             self.sizes[j] = size / prominence * sqrt(3 if j == self.pivot else 1)
             if self.tracked > self.sloped:
@@ -214,12 +220,15 @@ cdef class ScoreModel(RefittedModel):
         for i in range(SHAPE_TERMS):
             shape[i] -= (drawn[i] + means[i]) / 2 if i < EVEN_TERMS else 0
             whole -= coefficients[i] * shape[i]
-        shape[SHAPE_TERMS], shape[SHAPE_TERMS + 1] = mean, whole - mean
+        shape[SHAPE_TERMS], shape[SHAPE_TERMS + 1] = whole - mean, mean
         if terms != NULL:
             vec.affine(terms, 0, (mean_slope - steepness * miss) * inverse, self.centered, k)
             if self.tracked > self.sloped:
                 memcpy(terms + k, self.centered, k * sizeof(double))
-        return sqrt(variance * ((tuned.first_order * mean_slope) ** 2 + (tuned.second_order * mean_steepness) ** 2 * variance)) / (
+        cdef double wild = 0
+        for j in range(k if self.now.is_wild else 0):
+            wild += self.wildness[j] * self.centered[j] ** 2
+        return tuned.wild * wild / self.noise.now.misfit + sqrt(variance * ((tuned.first_order * mean_slope) ** 2 + (tuned.second_order * mean_steepness) ** 2 * variance)) / (
             self.noise.now.misfit if tuned.doubt_power else tuned.misfit
         )
 
@@ -288,6 +297,8 @@ cdef class ScoreModel(RefittedModel):
             self.now.unit = self.now.reach
         self.now.unit = self.now.unit or self.now.reach
         self.variance_sum = 0
+        if self.has_fit():
+            self.find_units()
         return level
 
     cdef double weight_guess(self) noexcept nogil:
@@ -342,8 +353,8 @@ cdef class ScoreModel(RefittedModel):
             mean[i] = (tuned.shape_mean * (1 if i < 2 else tuned.sharp_first) if is_first else tuned.shape_prior) * sd[i]
         for i in range(EVEN_TERMS, SHAPE_TERMS):
             sd[i] = tuned.skew * (1e-3 * sd[0] + vec.sum(self.coefficients + self.tracked + ODD_FIRST[i - EVEN_TERMS], 2))
-        mean[SHAPE_TERMS], sd[SHAPE_TERMS] = tuned.control_mean, tuned.control_sd
-        mean[SHAPE_TERMS + 1], sd[SHAPE_TERMS + 1] = 1, 1e-6
+        mean[SHAPE_TERMS + 1], sd[SHAPE_TERMS + 1] = tuned.control_mean, tuned.control_sd
+        mean[SHAPE_TERMS], sd[SHAPE_TERMS] = 1, 1e-6
         if remembers:
             memcpy(mean, self.remembered, SHAPE_TERMS * sizeof(double))
             scale(sd, tuned.recall, SHAPE_TERMS)
