@@ -59,6 +59,46 @@ class Run:
         return self.play(learner, LATER_ROUNDS, seed)
 
 
+@dataclass
+class ContextualRun:
+    """The regret is the squared distance from the number that the `best` weights play."""
+
+    domain: bco.ConvexSet
+    best: np.ndarray
+    noise: float
+    rounds: int
+    model: object = None
+    number: Callable = np.dot
+    context_size: int | None = None
+
+    def build(self, rng):
+        return bco.ContextualOptimizer(self.domain, model=self.model, rng=rng)
+
+    def draw_context(self, random):
+        size = self.context_size or len(self.best)
+        return random.standard_normal(size) / np.sqrt(size)
+
+    def ask(self, learner, context):
+        return context, learner.ask(context), learner.ticket
+
+    def tell(self, learner, context, played, ticket, error=0.0):
+        regret = (played - self.number(self.best, np.asarray(context))) ** 2
+        learner.tell(5 + regret + self.noise * error, ticket=ticket)
+        return regret
+
+    def play(self, learner, rounds, seed):
+        """Returns the mean regret."""
+        random, total = np.random.default_rng(seed), 0
+        for error in random.standard_normal(rounds):
+            total += self.tell(learner, *self.ask(learner, self.draw_context(random)), error)
+        return total / max(rounds, 1)
+
+    def go_on(self, learner, waiting, seed):
+        for ask in waiting:
+            self.tell(learner, *ask)
+        return self.play(learner, LATER_ROUNDS, seed)
+
+
 def cube(dim, high=1):
     return lambda rng: bco.Optimizer(bco.Box(0, np.full(dim, high)), rng=rng)
 
@@ -116,6 +156,45 @@ RUNS = {
     "tuner-history": Run(service(True), latency, 0.03, 500),
 }  # fmt: skip
 
+
+def wave(dim):
+    return np.cos(np.arange(dim) * 2.0)
+
+
+def logistic(w, x):
+    return 1 / (1 + np.exp(-w @ x))
+
+
+def bent(w, x):
+    """Its context has one number more than it has weights."""
+    return x[-1] + w @ x[:-1] + 0.3 * np.sin(w @ x[:-1])
+
+
+def bent_gradient(w, x):
+    return (1 + 0.3 * np.cos(w @ x[:-1])) * x[:-1]
+
+
+def bent_run(domain, best):
+    size = len(best) + 1
+    model = bco.CustomModel(bent, bent_gradient, context_size=size)
+    return ContextualRun(domain, np.array(best), 0.02, 600, model, bent, size)
+
+
+ROOMY_BOX = bco.Box(-2, np.full(5, 3))
+BIRKHOFF_BEST = np.array([0.8, 0.1, 0.1, 0.1, 0.2, 0.7, 0.1, 0.7, 0.2])
+CONTEXTUAL_RUNS = {
+    "contextual-scouting": ContextualRun(ROOMY_BOX, wave(5), 0.05, 4),
+    "contextual-noisy": ContextualRun(ROOMY_BOX, wave(5), 0.1, 1000),
+    "contextual-logistic": ContextualRun(ROOMY_BOX, 2 * wave(5), 0.005, 600, "logistic", logistic),
+    "contextual-flat": ContextualRun(shapes.build("birkhoff"), BIRKHOFF_BEST, 0.005, 600),
+    "contextual-point": ContextualRun(shapes.build("box-point"), np.array([1.0, 2]), 0.1, 20),
+    "contextual-300-features": ContextualRun(bco.Box(-1, np.ones(300)), wave(300), 0.01, 20_000),
+    # One for each kind of map to rounded coordinates.
+    "contextual-custom-box": bent_run(bco.Box([0, 2, -1], [10, 2, 1]), [3, 2, 0.5]),
+    "contextual-custom-simplex": bent_run(shapes.build("simplex"), [1.8, 0.1, 0.2, 0.6, 0.3]),
+    "contextual-custom-polytope": bent_run(shapes.build("birkhoff"), BIRKHOFF_BEST),
+}
+
 SPEC = """\
 constraints = ["a + b <= 100"]
 [parameters]
@@ -133,6 +212,8 @@ COMMAND += ["--state", "run.state", "--", "sh", "-c", PROGRAM]
 
 
 def given(name):
+    if name.startswith("contextual-custom"):
+        return {"model": CONTEXTUAL_RUNS[name].model}
     return {"domain": RUNS[name].build(0).domain} if name == "custom" else {}
 
 
@@ -152,6 +233,19 @@ def write(name, run, path):
         tree = _archive.read(path)
         tree["state"]["opening"]["points"][:] = 0
         _archive.write(path, tree)
+    write_record(name, run, path, learner, waiting)
+
+
+def write_contextual(name, run, path):
+    learner, random = run.build(0), np.random.default_rng(100)
+    run.play(learner, run.rounds, 0)
+    waiting = [run.ask(learner, run.draw_context(random)) for _ in range(3)]
+    learner.tell(np.nan, ticket=waiting.pop()[-1])
+    learner.save(path)
+    write_record(name, run, path, learner, waiting)
+
+
+def write_record(name, run, path, learner, waiting):
     later = [run.go_on(bco.load(path, **given(name)), waiting, seed) for seed in range(1, 6)]
     assert later[0] == run.go_on(copy.deepcopy(learner), waiting, 1)
     record = {
@@ -179,8 +273,8 @@ def write_command(folder):
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for name, run in RUNS.items():
+        for name, run in (RUNS | CONTEXTUAL_RUNS).items():
             if not (FOLDER / f"{name}.json").exists():
-                write(name, run, Path(scratch) / "state")
+                (write if name in RUNS else write_contextual)(name, run, Path(scratch) / "state")
     if not (FOLDER / "command").exists():
         write_command(FOLDER / "command")

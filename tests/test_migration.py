@@ -14,15 +14,19 @@ import old_runs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from old_runs import FOLDER, LATER_ROUNDS, RUNS
+from old_runs import CONTEXTUAL_RUNS, FOLDER, LATER_ROUNDS, RUNS
 from test_saved_files import encoded, mutate
 
 import bcofast as bco
-from bcofast import migrations
+from bcofast.adaptive.optimizer import REVISION
 from bcofast.cli import main
+from bcofast.migrations import migrated
+from bcofast.migrations._optimizer import MOST_ROWS
 from bcofast.storage import archive
+from bcofast.storage.saveable import Given
 
-SAVED = {name: lzma.decompress((FOLDER / f"{name}.bco.xz").read_bytes()) for name in RUNS}
+ALL_RUNS = RUNS | CONTEXTUAL_RUNS
+SAVED = {name: lzma.decompress((FOLDER / f"{name}.bco.xz").read_bytes()) for name in ALL_RUNS}
 MEASURED = ["opening", "no-model", "point", "tuner-opening", "tuner-history"]
 
 
@@ -93,7 +97,7 @@ def test_stand_ins_are_marked_and_few_and_in_the_set(name, path):
     learner = opened(name, path)
     seen = state_of(learner)["observations"]
     count = len(seen["losses"])
-    assert count <= min(learner.rounds, migrations.MOST_ROWS)
+    assert count <= min(learner.rounds, MOST_ROWS)
     assert (seen["inferred"], seen["dropped"]) == (0 if name in MEASURED else count, 0)
     again = state_of(opened(name, path))["observations"]
     np.testing.assert_array_equal(again["losses"], seen["losses"])
@@ -115,7 +119,7 @@ def test_measured_losses_stay_with_their_points(name, path):
     assert np.nanmax(abs(errors)) < 5 * run.noise
 
 
-@pytest.mark.parametrize("revision", [0, 2])
+@pytest.mark.parametrize("revision", [REVISION - 1, REVISION + 1])
 def test_another_revision_is_rebuilt_from_the_stable_part(revision, path):
     def loss(x):
         return np.sum((x - [0.3, 0.8]) ** 2)
@@ -132,6 +136,56 @@ def test_another_revision_is_rebuilt_from_the_stable_part(revision, path):
     np.testing.assert_array_equal(rebuilt.recommend(), learner.recommend())
     rebuilt.tell(loss(waiting), ticket=ticket)
     assert bco.run(rebuilt, lambda t, x: loss(x), 50).total_loss < 0.05
+
+
+@pytest.mark.parametrize("name", CONTEXTUAL_RUNS)
+def test_a_contextual_optimizer_opens_whole(name, path):
+    run, record, learner = CONTEXTUAL_RUNS[name], record_of(name), opened(name, path)
+    for _ in range(2):  # and again once it is in the present format
+        assert (learner.rounds, learner.failed) == (record["rounds"], record["failed"])
+        assert learner.recommend() == pytest.approx(record["recommendation"])
+        assert learner.open_tickets == [ticket for _, _, ticket in record["open_asks"]]
+        for context, played, ticket in record["open_asks"]:
+            weights = learner.played_weights(ticket)
+            assert learner.domain.contains(weights)
+            assert run.number(weights, np.array(context)) == pytest.approx(played)
+        learner.save(path)
+        learner = bco.load(path, **old_runs.given(name))
+    for ask in record["open_asks"]:
+        run.tell(learner, *ask)
+    assert (learner.rounds, learner.open_asks) == (record["rounds"] + 2, 0)
+
+
+@pytest.mark.parametrize("name", CONTEXTUAL_RUNS)
+def test_the_records_of_open_asks_are_in_the_users_terms(name):
+    run, record = CONTEXTUAL_RUNS[name], record_of(name)
+    state = migrated(archive.decode(SAVED[name]), 1, Given(**old_runs.given(name)))["state"]
+    assert state["recommendation"].tolist() == record["recommendation"]
+    assert (state["reach"] == 0) == (name in ("contextual-scouting", "contextual-point"))
+    weights = np.array(record["recommendation"])
+    directions = run.domain.sample(10, rng=0) - run.domain.center
+    for memo, (context, played, _) in zip(
+        state["tickets"]["memos"], record["open_asks"], strict=True
+    ):
+        (score, center, size, _), gradient = np.split(memo[-4 - len(weights) :], [4])
+        assert size == pytest.approx(abs(score - center))
+        if isinstance(run.model, bco.CustomModel):
+            true = old_runs.bent_gradient(weights, np.array(context))
+            assert directions @ gradient == pytest.approx(directions @ true)
+            assert score - center == pytest.approx(played - run.number(weights, np.array(context)))
+            assert center == pytest.approx(gradient @ weights, abs=0.1 * size)
+        else:
+            assert gradient.tolist() == context
+            assert center == pytest.approx(gradient @ weights)
+
+
+@pytest.mark.parametrize("name", sorted(CONTEXTUAL_RUNS.keys() - {"contextual-point"}))
+def test_a_contextual_optimizer_goes_on_from_what_it_had_learnt(name, path):
+    run, record, seeds = CONTEXTUAL_RUNS[name], record_of(name), range(1, 6)
+    later = np.median([run.go_on(opened(name, path), record["open_asks"], seed) for seed in seeds])
+    cold = np.median([run.play(run.build(seed), LATER_ROUNDS, seed) for seed in seeds])
+    assert later < 4 * record["later_regret"]
+    assert later < (2 * cold if name == "contextual-scouting" else cold / 3)
 
 
 def test_a_history_is_kept(path):
@@ -153,6 +207,14 @@ def test_a_custom_set_must_be_handed_back(path):
     path.write_bytes(SAVED["noisy"])
     with pytest.raises(ValueError, match="needs no domain="):
         bco.load(path, **old_runs.given("custom"))
+
+
+def test_a_custom_model_must_be_handed_back(path):
+    path.write_bytes(SAVED["contextual-custom-box"])
+    with pytest.raises(ValueError, match="pass the same one"):
+        bco.load(path)
+    with pytest.raises(ValueError, match="must be the model that was saved"):
+        bco.load(path, **old_runs.given("contextual-custom-simplex"))
 
 
 def test_a_model_that_overflowed_gives_way_to_the_measured_losses(path):
@@ -212,6 +274,16 @@ def test_a_killed_command_resumes(tmp_path, monkeypatch, capsys):
             "open asks do not fit",
         ),
         ("tuner-history", {"history": [0.0, 1, 1, 1, 0.1, 0.1, 7]}, "contradicts"),
+        ("contextual-noisy", {"state.doubt": [-1.0]}, "'doubt' is negative"),
+        ("contextual-noisy", {"state.doubt": [np.inf]}, "'doubt' is not finite"),
+        ("contextual-noisy", {"state.estimate.mean": [np.nan] * 5}, "'mean' is not finite"),
+        ("contextual-noisy", {"state.scout.done": [1.0]}, "'done' has the wrong"),
+        ("contextual-noisy", {"state.tickets.memos": [[1.0], [2.0]]}, "'memos' has the wrong"),
+        (
+            "contextual-noisy",
+            {"settings.domain": {"kind": "Ball", "center": np.zeros(9000), "radius": 1}},
+            "'mean' has the wrong",
+        ),
     ],
 )
 def test_malformed_contents_are_refused(name, changes, cause, path):
@@ -234,13 +306,16 @@ def load_and_play(name, path, tree):
         return False
     with suppress(ValueError, ArithmeticError):
         learner.recommend()
-        for turn, (_, ticket) in enumerate(record_of(name)["open_asks"]):
-            RUNS[name].tell(learner, learner.recommend(), ticket, turn)
-        RUNS[name].play(learner, 20, 0)
+        for turn, ask in enumerate(record_of(name)["open_asks"]):
+            if name in RUNS:
+                RUNS[name].tell(learner, learner.recommend(), ask[-1], turn)
+            else:
+                CONTEXTUAL_RUNS[name].tell(learner, *ask, turn)
+        ALL_RUNS[name].play(learner, 20, 0)
     return True
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", ALL_RUNS)
 def test_forged_files_do_no_harm(name, path):
     seen = set()
 

@@ -23,8 +23,8 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeE
 def load(path: FilePath, *, domain: ConvexSet | None = None, model: Model | None = None) -> Any:
     """Open a saved learner or tuner, which continues bit for bit. No code in a file is ever run.
 
-    An `Optimizer` or `Tuner` that an earlier release saved keeps its counts, recommendation and
-    open asks, and goes on from what it had learnt, but may play other points from there.
+    An `Optimizer`, `Tuner` or `ContextualOptimizer` that an earlier release saved keeps its counts,
+    recommendation and open asks, and goes on from what it had learnt, but may play differently.
 
     Parameters
     ----------

@@ -1,8 +1,4 @@
-"""Brings the trees of older saved files up to the present format. docs/saving.md outlines it.
-
-Format 1 held the whole state of an earlier method behind `Optimizer` and `Tuner`. Format 2 has a
-stable part, from which the learner rebuilds the rest, so only that part is written here.
-"""
+"""`Optimizer` and `Tuner` in format 1, which kept a quadratic model and few observations."""
 
 from __future__ import annotations
 
@@ -13,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bcofast.core.checks import Floats
+from bcofast.migrations._trees import integer, stable_part, stored, vector
 from bcofast.sets import Chart, ConvexSet, Simplex
 from bcofast.storage.archive import Tree
 from bcofast.storage.saveable import Given, array_bytes, from_tree, saved_array
@@ -41,16 +38,7 @@ WIDE_DIMENSIONS = 20
 MOST_GROWTH = 16
 
 
-def migrated(tree: Tree, version: int, given: Given) -> Tree:
-    """The tree as the present format has it. Nothing in it is trusted, and `given` stays whole."""
-    if version == 1 and tree["kind"] == "Optimizer":
-        return tree | {"state": _optimizer_state(tree, Given(**given.unused))}
-    if version == 1 and tree["kind"] == "Tuner":
-        return tree | {"state": _tuner_state(tree)}
-    return tree
-
-
-def _optimizer_state(tree: Tree, given: Given) -> Tree:
+def optimizer_state(tree: Tree, given: Given) -> Tree:
     settings = tree["settings"]
     domain = from_tree(settings["domain"], given, ConvexSet)  # type: ignore[type-abstract]
     old = OldState(tree["state"], domain.affine_dim, domain.affine_dim)
@@ -77,11 +65,11 @@ def _optimizer_state(tree: Tree, given: Given) -> Tree:
         observations = old.stand_ins(actions(points), points)
     else:
         points, losses = old.opening(most_rows)
-        observations = _observations(actions(points), losses)
-    return old.stable_part(asks, recommendation, observations)
+        observations = stored(actions(points), losses)
+    return stable_part(old.state, asks, recommendation, observations)
 
 
-def _tuner_state(tree: Tree) -> Tree:
+def tuner_state(tree: Tree) -> Tree:
     described = json.loads(tree["parameters"])
     parameters = {name: from_description(**each) for name, each in described.items()}
     region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
@@ -92,22 +80,22 @@ def _tuner_state(tree: Tree) -> Tree:
     memos = old.memos(space.size)
 
     recommendation = saved_array(tree, "start", space.size)
-    if _integer(state, "rounds") > _integer(state, "failed") and (old.age or old.era > 1):
-        is_failing = _integer(state, "failures") >= FAILURES_PER_CHECK
-        is_checking = 0 < _integer(state, "passed_checks") < CHECKS
+    if integer(state, "rounds") > integer(state, "failed") and (old.age or old.era > 1):
+        is_failing = integer(state, "failures") >= FAILURES_PER_CHECK
+        is_checking = 0 < integer(state, "passed_checks") < CHECKS
         recommendation = coding.trial(old.best_guess(doubts=is_failing or is_checking))
 
     most_rows = MOST_NUMBERS // (dim + space.size)
     if tree["history"] is not None:
-        rows = _array(tree, "history", len(tree["history"])).reshape(-1, 2 + space.size)
-        observations = _observations(rows[:, 2:], -rows[:, 1] if tree["maximize"] else rows[:, 1])
+        rows = vector(tree, "history", len(tree["history"])).reshape(-1, 2 + space.size)
+        observations = stored(rows[:, 2:], -rows[:, 1] if tree["maximize"] else rows[:, 1])
     elif old.needs_stand_ins():
         observations = old.stand_ins(*coding.realise(old.origin, old.design(most_rows)))
     else:
         points, losses = old.opening(most_rows)
         trials = np.reshape([coding.trial(point) for point in points], (-1, space.size))
-        observations = _observations(trials, losses)
-    return old.stable_part(memos[:, POINT + 2 * dim :], recommendation, observations)
+        observations = stored(trials, losses)
+    return stable_part(old.state, memos[:, POINT + 2 * dim :], recommendation, observations)
 
 
 class OldState:
@@ -120,28 +108,28 @@ class OldState:
 
     def __init__(self, state: Tree, dim: int, curved: int) -> None:
         self.state, self.dim, self.curved = state, dim, curved
-        widths = _array(state["planner"]["projector"], "widths", dim)
+        widths = vector(state["planner"]["projector"], "widths", dim)
         self.widths: Floats = np.where(np.isnan(widths), 1.0, widths)
         if not ((self.widths >= LEAST_WIDTH) & (self.widths <= 1)).all():
             raise ValueError("the saved 'widths' are out of range")
         self.origin = self._point(state, "center")
         # Each restart began an era, with a new model. The age counts the era's finite losses.
-        self.era, self.age = _integer(state, "era"), _integer(state, "age")
-        self.noise = float(_array(state, "noise", 1)[0])
-        self.repulsion = _array(state["planner"], "repulsion", dim)
+        self.era, self.age = integer(state, "era"), integer(state, "age")
+        self.noise = float(vector(state, "noise", 1)[0])
+        self.repulsion = vector(state["planner"], "repulsion", dim)
         size = SLOPES + dim
         if dim <= AXES_DIMENSIONS:
             size += dim * (dim + 1) // 2 if dim <= FULL_DIMENSIONS else dim
-        self.terms = _array(state["model"], "terms", size)
+        self.terms = vector(state["model"], "terms", size)
         if dim <= AXES_DIMENSIONS:
-            covariance = _array(state["model"], "covariance", size * ((size + 3) // 4 * 4))
+            covariance = vector(state["model"], "covariance", size * ((size + 3) // 4 * 4))
             slopes = slice(SLOPES, SLOPES + dim)
             self.slope_covariance = covariance.reshape(size, -1)[slopes, slopes]
         else:  # only its diagonal was kept
-            self.slope_covariance = _array(state["model"], "variances", size)[SLOPES:]
+            self.slope_covariance = vector(state["model"], "variances", size)[SLOPES:]
 
     def _point(self, part: Tree, name: str) -> Floats:
-        return np.asarray(_array(part, name, self.dim) * self.widths)
+        return np.asarray(vector(part, name, self.dim) * self.widths)
 
     def memos(self, extra: int) -> Floats:
         """A row for each open ask. A tuner's ends with `extra` positions."""
@@ -150,33 +138,21 @@ class OldState:
             raise ValueError("the saved open asks do not fit this learner")
         return memos
 
-    def stable_part(self, asks: Floats, recommendation: Floats, observations: Tree) -> Tree:
-        if not (np.isfinite(asks).all() and np.isfinite(recommendation).all()):
-            raise ValueError("the saved points are not finite")
-        return {
-            "rounds": self.state["rounds"],
-            "failed": self.state["failed"],
-            "tickets": self.state["tickets"] | {"memos": asks},
-            "observations": observations,
-            "recommendation": recommendation,
-            "revision": None,
-        }
-
     def best_guess(self, doubts: bool = False) -> Floats:
         """The model's origin, unless a measured point was preferred to it."""
         sentry, planner = self.state["sentry"], self.state["planner"]
         is_repelled = self.repulsion @ self.repulsion > 0
-        is_near_border = is_repelled and _integer(planner, "fine_steps") < BORDER_MEMORY
+        is_near_border = is_repelled and integer(planner, "fine_steps") < BORDER_MEMORY
         chosen, best = self.origin, self._point(sentry, "best")
-        if doubts or is_near_border or _integer(sentry, "refusals"):
+        if doubts or is_near_border or integer(sentry, "refusals"):
             chosen = self._point(sentry, "anchor")
-        if _integer(planner["projector"], "axes_left") or np.isnan(chosen).any():
+        if integer(planner["projector"], "axes_left") or np.isnan(chosen).any():
             chosen = best
         return np.zeros(self.dim) if np.isnan(chosen).any() else chosen
 
     def were_at_home(self, memos: Floats) -> Any:
         """Which asks played x0. `run` issues no tickets, so ticket 0 need not be the first ask."""
-        numbers = _array(self.state["tickets"], "numbers", len(memos), np.int64)
+        numbers = vector(self.state["tickets"], "numbers", len(memos), np.int64)
         is_home = (memos[:, POINT : POINT + self.dim] == self._point(self.state, "home")).all(1)
         is_first = (numbers == 0) & (memos[:, ERA] == 1) & is_home
         return is_first | np.isin(memos[:, PURPOSE], HOME_PURPOSES)
@@ -185,7 +161,7 @@ class OldState:
         """A memo has the point and its offset from the origin, but not the widths of its time."""
         points, offsets = np.hsplit(memos[:, POINT:], 2)
         widths = np.where(memos[:, [ERA]] == 1, 1.0, self.widths)
-        has_zoomed = _array(self.state["planner"]["projector"], "depth", 1)[0] != 0
+        has_zoomed = vector(self.state["planner"]["projector"], "depth", 1)[0] != 0
         unsure = has_zoomed & ~np.isin(memos[:, ERA], (1, self.era))
         # Widths are powers of two, so they show in the ratio of the origins, if that moved little.
         ratios = self.origin / (points - offsets)[unsure]
@@ -199,16 +175,16 @@ class OldState:
     def opening(self, most_rows: int) -> tuple[Floats, Floats]:
         """The era's first points and their losses, which were the only observations kept."""
         opening = self.state["opening"]
-        capacity, count = len(opening["losses"]), _integer(opening, "count")
+        capacity, count = len(opening["losses"]), integer(opening, "count")
         if not 0 <= count <= capacity <= MOST_ROWS:
             raise ValueError("the saved 'count' of observations is out of range")
-        points = _array(opening, "points", capacity * self.dim).reshape(capacity, self.dim)
+        points = vector(opening, "points", capacity * self.dim).reshape(capacity, self.dim)
         rows = np.flatnonzero(~np.isnan(points[:count]).any(axis=1))[-max(most_rows, 1) :]
-        return points[rows] * self.widths, _array(opening, "losses", capacity)[rows]
+        return points[rows] * self.widths, vector(opening, "losses", capacity)[rows]
 
     def needs_stand_ins(self) -> bool:
         """Whether there is a usable model that has learnt from more than the opening."""
-        has_model = self.dim > 0 and _array(self.state, "slope", 1)[0] != 0
+        has_model = self.dim > 0 and vector(self.state, "slope", 1)[0] != 0
         parts = self.origin, self.terms, self.slope_covariance, self.repulsion, self.noise
         is_finite = all(np.isfinite(part).all() for part in parts)
         return bool(has_model and is_finite and self.age > len(self.opening(MOST_ROWS)[1]) + 1)
@@ -251,7 +227,7 @@ class OldState:
         """Each point twice, one noise above the model and one below, which biases no fit."""
         signs = np.random.default_rng(1).choice([-1.0, 1.0], (len(points), 1)) * [1, -1]
         losses = (self.predict(points)[:, None] + self.noise * signs).ravel()
-        return _observations(actions.repeat(2, axis=0), losses, inferred=len(losses))
+        return stored(actions.repeat(2, axis=0), losses, inferred=len(losses))
 
 
 class OldCoding:
@@ -303,20 +279,3 @@ class OldCoding:
             points.append(simplex.forward(indices[:, None] == np.arange(len(rates))))
             positions.append(indices[:, None].astype(float))
         return np.hstack(positions), np.hstack(points)
-
-
-def _observations(actions: Floats, losses: Floats, inferred: int = 0) -> Tree:
-    counts = {"dropped": np.zeros(1, np.int64), "inferred": np.array([inferred], np.int64)}
-    return {"actions": actions, "losses": losses, **counts}
-
-
-def _array(tree: Tree, name: str, size: int, kind: type = np.float64) -> Any:
-    """A vector, which unlike a `saved_array` may hold any values."""
-    array = tree[name]
-    if not (isinstance(array, np.ndarray) and array.dtype == kind and array.shape == (size,)):
-        raise ValueError(f"the saved {name!r} has the wrong type or shape")
-    return array
-
-
-def _integer(tree: Tree, name: str) -> int:
-    return int(_array(tree, name, 1, np.int64)[0])
