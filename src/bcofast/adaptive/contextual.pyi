@@ -1,3 +1,5 @@
+from typing import SupportsFloat
+
 from numpy.typing import ArrayLike
 
 from bcofast.core.checks import Seed
@@ -12,5 +14,9 @@ class ContextualOptimizer(Pseudo1dLearner):
         *,
         model: Model | str | None = None,
         w0: ArrayLike | None = None,
+        action_bounds: tuple[float | None, float | None] | None = None,
         rng: Seed = None,
+    ) -> None: ...
+    def tell(
+        self, loss: SupportsFloat, *, ticket: int | None = None, played: float | None = None
     ) -> None: ...

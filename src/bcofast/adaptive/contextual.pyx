@@ -1,40 +1,36 @@
-"""The default pseudo-1d learner: Thompson sampling on the best score.
+"""The default pseudo-1d learner, in the user's terms: sets, links, bounds and files.
 
-docs/method.md states the method, and `estimation.score` holds the model.
+`probing` chooses the scores, and docs/method.md states the method.
 """
 
-from libc.math cimport INFINITY, fabs, isfinite, isnan, pow, sqrt
-from libc.stdint cimport int64_t
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
 from libc.string cimport memcpy
 
-from bcofast.adaptive.nearest cimport NearestWeights
-from bcofast.adaptive.scouting cimport ScaleSearch, Search
+from bcofast.adaptive.probing cimport Plan, Prober
 from bcofast.core.arrays cimport address, all_finite, new_vector, read_vector
 from bcofast.core.kernels cimport vec
 from bcofast.core.learner cimport read_loss
 from bcofast.core.pseudo1d_learner cimport Ask, Pseudo1dLearner
 from bcofast.core.reach cimport Interval, Reach, new_reach
-from bcofast.estimation.constants cimport tuned
-from bcofast.estimation.failures cimport Failures
 from bcofast.estimation.matrices cimport clamp
 from bcofast.estimation.observations cimport Observations, bounded_loss
-from bcofast.estimation.score cimport PROBE, Probe, ScoreModel
+from bcofast.estimation.shape cimport PROBE, Probe
 from bcofast.sets._maps cimport AffineMap
 from bcofast.sets._projectors cimport Projector
 
+import numbers
+
 import numpy as np
 
-from bcofast.core.checks import set_data, set_point
-from bcofast.estimation.score import new_score_model
+from bcofast.core.checks import LARGEST, positive, set_data, set_point
+from bcofast.core.models import Linear
 
 #: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
 REVISION = 1
 STABLE = ("rounds", "failed", "tickets", "observations")
 
-cdef double JITTER = 0.1  # a probe's size varies over this share of itself, so that no two asks agree
-
 cdef enum:
-    BISECTIONS = 64
+    BISECTIONS = 100
     CORRECTIONS = 3  # faces that a custom model's weights slide along
 
 
@@ -59,29 +55,23 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
     rng : seed or Generator, optional
     """
 
-    # A *record* is a score and then its gradient in the weights, which for a built-in model is the
-    # context. A *point* is the same in the set's rounded coordinates, as a change from `w0`.
+    # An ask's notes are its *record*: a `Probe`, and then the score's gradient in the weights. For
+    # a built-in model that is the context. A custom model's scores are those of its tangent.
     cdef Py_ssize_t size
-    cdef ScoreModel loss_model
+    cdef Prober prober
     cdef Observations store
-    cdef Failures failures
-    cdef ScaleSearch search
-    cdef NearestWeights nearest
     cdef AffineMap map
     cdef Reach reach  # for a built-in model
     cdef Projector projector  # for a custom one
+    cdef bint has_link  # that takes a score to another number
     cdef Interval bounds  # on the action
-    cdef Interval limits  # the scores at those bounds, once a link has crossed them
-    cdef double widest  # the greatest spread of a context's scores over the set
-    cdef int64_t test_due
-    cdef bint is_test
-    cdef double best, unasked
+    cdef Interval limits  # the scores at those bounds, as far as they have been met
+    cdef Plan plan
     cdef double *w0
     cdef double *point
     cdef double *weights
     cdef double *projected
-    cdef double *scales
-    cdef double *origin
+    cdef double *changed_memo
 
     def __init__(self, domain, *, model=None, w0=None, action_bounds=None, rng=None):
         self.prepare(domain, model, rng)
@@ -95,74 +85,74 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             if not domain.contains(w0):
                 raise ValueError("w0 is not in the set")
             start = chart.forward(domain.project(w0))
+        self.limits = self.bounds = Interval(-INFINITY, INFINITY)
         if action_bounds is not None:
-            action_bounds = read_bounds(action_bounds)
-        self.bounds = Interval(-INFINITY, INFINITY)
-        if action_bounds is not None:
-            self.bounds = Interval(action_bounds[0], action_bounds[1])
-        self.limits = Interval(-INFINITY, INFINITY)
+            self.bounds.low, self.bounds.high = action_bounds = read_bounds(action_bounds)
+        self.has_link = self.model.has_linear_score and type(self.model) is not Linear
+        if not self.has_link:
+            self.limits = self.bounds
         self.map, self.size, self.w0 = chart._map, len(start), self.constant(chart.backward(start))
-        self.loss_model = new_score_model(self.size, PROBE + self.dim, chart.domain._spread)
-        self.store = self.loss_model.store
-        self.failures = Failures(self.store, self.store.dim if self.loss_model.sloped else 1)
-        self.search = ScaleSearch(self.store)
-        self.nearest = NearestWeights(self.loss_model, self.failures, chart.domain._new_projector(),
-                                      start)
+        self.prober = Prober(chart.domain, start, PROBE + self.dim)
+        self.store = self.prober.store
         self.keep_part("observations", self.store)
-        self.keep_part("model", self.loss_model)
-        self.keep_part("failures", self.failures)
-        self.keep_part("search", self.search)
+        self.keep_part("prober", self.prober)
         self.keep_struct("limits", &self.limits, sizeof(Interval))
-        self.keep_double("widest", &self.widest)
         if self.model.has_linear_score:
             self.reach = new_reach(domain)
             self.keep_part("reach", self.reach)
         else:
             self.projector = chart.domain._new_projector()
             self.keep_part("projector", self.projector)
-        self.point, self.scales = self.scratch(PROBE + self.size), self.scratch(PROBE + self.size)
-        self.origin = self.scratch(PROBE + self.size)
+        self.point = self.scratch(PROBE + self.size)
         self.weights, self.projected = self.scratch(self.size), self.scratch(self.size)
-        self.finish(dict(domain=domain, w0=w0, action_bounds=action_bounds),
-                    PROBE + self.dim)
-
-    @property
-    def _tracked(self):
-        return self.loss_model.tracked
+        self.changed_memo = self.scratch(1 + self.context_size + 3 * self.dim + PROBE)
+        self.finish(dict(domain=domain, w0=w0, action_bounds=action_bounds), PROBE + self.dim)
 
     # Saving. The stable part is in the user's terms, and the rest can be rebuilt from it.
 
     cdef dict snapshot(self):
         recommendation = new_vector(self.dim)
-        self.guess(<double *>address(recommendation))
+        self.advise(NULL, <double *>address(recommendation))
         internal = Pseudo1dLearner.snapshot(self)
         state = {name: internal.pop(name) for name in STABLE}
-        reach = np.array([self.loss_model.now.reach])
+        reach = np.array([self.prober.model.now.reach])
         return state | dict(recommendation=recommendation, reach=reach, revision=REVISION,
                             internal=internal)
 
     cdef int restore(self, dict state) except -1:
         cdef Py_ssize_t row
-        stable = {name: state[name] for name in STABLE}
-        if state["revision"] == REVISION:
-            Pseudo1dLearner.restore(self, state["internal"] | stable)
-        else:
-            Pseudo1dLearner.restore(self, Pseudo1dLearner.snapshot(self) | stable)
+        cdef bint is_current = state["revision"] == REVISION
+        internal = state["internal"] if is_current else Pseudo1dLearner.snapshot(self)
+        Pseudo1dLearner.restore(self, internal | {name: state[name] for name in STABLE})
+        if not (is_current or self.prober.model.sloped):  # the diagonal model's rows have no context
+            self.store.dropped, self.store.count = self.store.total(), 0
         for row in range(self.store.count):
-            if self.loss_model.sloped:
+            if not all_finite(self.store.action(row), self.store.action_size):
+                raise ValueError("a saved observation is not finite")
+            if self.prober.model.sloped:
                 self.locate(self.store.action(row), self.store.point(row))
             else:
                 memcpy(self.store.point(row), self.store.action(row), self.store.dim * sizeof(double))
+        if not is_current:
+            best = read_vector(state["recommendation"], self.dim, "the saved recommendation")
+            self.map.invert(<double *>address(best), self.weights, self.changed_memo)
+            vec.combine(self.prober.weights.values, 1, self.weights, -1, self.prober.weights.start,
+                        self.size)
+            reach = read_vector(state["reach"], 1, "the saved reach")[0]
+            self.prober.resume(positive(reach, "the saved reach", or_zero=True))
+
+    cdef void locate(self, const double *record, double *point) noexcept nogil:
+        """The same in the set's rounded coordinates, with scores as changes from that of w0."""
+        cdef double start = vec.dot(self.w0, record + PROBE, self.dim)
+        point[0], point[1] = record[0] - start, record[1] - start
+        point[2], point[3] = record[2], record[3]
+        self.map.pull(record + PROBE, point + PROBE)
 
     # Asking.
 
-    cdef void locate(self, const double *record, double *point) noexcept nogil:
-        cdef double start = vec.dot(self.w0, record + PROBE, self.dim)
-        point[0], point[1], point[2], point[3] = record[0] - start, record[1] - start, record[2], record[3]
-        self.map.pull(record + PROBE, point + PROBE)
-
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
         Pseudo1dLearner.propose(self, context, action, memo)
+        self.prober.commit(&self.plan)
         action[0] = clamp(action[0], self.bounds.low, self.bounds.high)
         return 0
 
@@ -171,87 +161,137 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         action[0] = clamp(action[0], self.bounds.low, self.bounds.high)
         return 0
 
-    cdef Interval spread(self, Ask *ask) noexcept nogil:
-        """The scores to draw from, for the features in `point`, as changes from that of `w0`."""
-        cdef const double *x = self.point + PROBE
-        cdef Py_ssize_t waiting = self.tickets.open_count
-        cdef double best = self.loss_model.trusted_score(x), size, margin
-        ask.notes[3] = self.loss_model.probe_variance(x)
-        self.best, self.unasked = best, 0
-        cdef double spread = self.loss_model.set_sd * sqrt(vec.dot(x, x, self.size))
-        cdef int64_t now = self.store.total() + waiting
-        cdef bint has_model = self.loss_model.now.reach > 0
-        size = 0
-        if self.failures.is_lost(waiting):
-            size = max(self.loss_model.now.reach, 0.01 * spread) * self.failures.widening()
-            size = min(size, 4 * spread) * ask.uniforms[1]
-            self.is_test = True
-            return Interval(best - size, best + size)
-        if not self.search.is_settled():
-            size = self.search.next_test(spread, waiting, has_model)
-        elif now >= self.test_due and self.loss_model.has_fit():
-            size = min(self.loss_model.now.test_size, tuned.test_most * self.loss_model.now.reach)
-            size *= pow(tuned.test_least, ask.uniforms[1] ** 2)
-            self.test_due = now + <int64_t>max(tuned.test_spacing, self.loss_model.memory() / tuned.test_rate)
-        self.is_test = size > 0
-        if not self.is_test:
-            size = tuned.score_draw * sqrt(ask.notes[3]) if has_model else self.search.now.size / 4
-        size *= 1 + JITTER * (ask.uniforms[1] - 0.5)
-        if not self.failures.count:
-            return Interval(best - size, best + size)
-        # A margin that varies shows where a border lies.
-        margin, self.point[1], self.point[2], self.point[3] = self.failures.margin() / sqrt(ask.uniforms[1]), 0, 0, 0
-        cdef double origin = 0 if self.loss_model.sloped else best
-        return Interval(origin + self.failures.keep_within(self.point, best - size - origin, margin),
-                        origin + self.failures.keep_within(self.point, best + size - origin, margin))
+    cdef double make_plan(self, Ask *ask) noexcept nogil:
+        """For the gradient in the notes. Returns the score of w0."""
+        cdef double start = vec.dot(self.w0, ask.notes + PROBE, self.dim)
+        self.map.pull(ask.notes + PROBE, self.point + PROBE)
+        self.plan = self.prober.plan(self.point, ask.uniforms[1], self.tickets.open_count)
+        self.plan.best += start
+        self.plan.scores = Interval(start + self.plan.scores.low, start + self.plan.scores.high)
+        return start
 
-    cdef void draw(self, Ask *ask, Interval room) noexcept nogil:
-        """Write the probe into the notes."""
-        cdef Probe *probe = <Probe *>ask.notes
-        cdef int choice = <int>(4 * ask.uniforms[0])
-        if self.is_test and not self.loss_model.now.reach:
-            choice = (self.store.total() + self.tickets.open_count) & 1
-        cdef double length = 1 if choice & 2 or self.is_test else tuned.near
-        probe.center, probe.size = (room.low + room.high) / 2, (room.high - room.low) / 2
-        probe.score = clamp(probe.center + probe.size * (length if choice & 1 else -length),
-                            room.low, room.high)
-        if self.is_test:
-            probe.size, probe.center = 0, clamp(self.best, room.low, room.high)
-            if fabs(probe.score - probe.center) < (room.high - room.low) / 4:
-                probe.score = room.low if choice & 1 else room.high
+    cdef inline void narrow(self, double low, double high) noexcept nogil:
+        self.plan.scores = Interval(clamp(self.plan.scores.low, low, high),
+                                    clamp(self.plan.scores.high, low, high))
 
     cdef int choose(self, Ask *ask) except -1 nogil:
         if not self.model.has_linear_score:
             return self.choose_weights(ask)
-        cdef double start = vec.dot(self.w0, ask.context, self.dim)
-        self.map.pull(ask.context, self.point + PROBE)
-        cdef Interval wanted = self.spread(ask)
-        cdef Interval room = Interval(start + min(wanted.low, 0.0), start + max(wanted.high, 0.0))
+        memcpy(ask.notes + PROBE, ask.context, self.dim * sizeof(double))
+        cdef double start = self.make_plan(ask)
+        cdef Interval room = Interval(min(self.plan.scores.low, start),
+                                      max(self.plan.scores.high, start))
         self.reach.narrow(&room, ask.context, ask.length)
         # The start's score is within reach, even where the range is known only roughly.
-        room = Interval(min(room.low, start), max(room.high, start))
-        wanted = Interval(clamp(start + wanted.low, room.low, room.high),
-                          clamp(start + wanted.high, room.low, room.high))
-        self.best += start
-        self.draw(ask, Interval(clamp(wanted.low, self.bounds.low, self.bounds.high),
-                                clamp(wanted.high, self.bounds.low, self.bounds.high)))
+        self.narrow(min(room.low, start), max(room.high, start))
+        if self.has_link and (self.bounds.low > -INFINITY or self.bounds.high < INFINITY):
+            self.meet_bound(self.plan.scores.low)
+            self.meet_bound(self.plan.scores.high)
+        self.narrow(self.limits.low, self.limits.high)
+        (<Probe *>ask.notes)[0] = self.prober.draw(&self.plan, ask.uniforms[0])
         ask.score = ask.notes[0]
-        memcpy(ask.notes + PROBE, ask.context, self.dim * sizeof(double))
         return 0
 
-    cdef double invert(self, double action, const double *context) except? -1 nogil:
-        """The score that the link takes to this action, or the nearest that the set reaches."""
-        cdef Interval room = Interval(-1e300, 1e300)
-        cdef double low, high, middle, found
-        if True:
-            return action
-        self.reach.narrow(&room, context, sqrt(vec.dot(context, context, self.dim)))
-        return room.low
+    cdef int meet_bound(self, double score) except -1 nogil:
+        """If the link takes this score beyond a bound, note the score at which it crosses it."""
+        cdef double action, crossing
+        self.model.link(clamp(score, self.limits.low, self.limits.high), &action)
+        if self.limits.low < score < self.limits.high and not (
+            self.bounds.low <= action <= self.bounds.high
+        ):
+            crossing = self.invert(clamp(action, self.bounds.low, self.bounds.high), score)
+            if crossing > score:
+                self.limits.low = crossing
+            elif crossing < score:
+                self.limits.high = crossing
+        return 0
+
+    cdef double invert(self, double action, double score) except? -1 nogil:
+        """A score near this one that the link takes to the action; NaN if it finds none."""
+        cdef double here, there, middle, other = NAN, step = 1e-9 * max(fabs(score), 1.0)
+        self.model.link(score, &here)
+        cdef bint is_below = here < action
+        while here != action and isnan(other) and fabs(step) < 1e12:
+            self.model.link(score + step, &there)
+            if there == action or (there < action) != is_below:
+                other = score + step
+            elif fabs(there - action) > fabs(here - action):  # the wrong way
+                step = -step / 2
+            elif there == here:  # it is flat, so try both ways
+                step = -step
+            step *= 2
+        for _ in range(0 if isnan(other) else BISECTIONS):
+            middle = score / 2 + other / 2
+            self.model.link(middle, &there)
+            if there != action and (there < action) == is_below:
+                score = middle
+            else:
+                other = middle
+        return score if here == action else other
 
     cdef int choose_weights(self, Ask *ask) except -1 nogil:
+        """A custom model's range is unknown, so play real weights that move it by the probe."""
+        cdef Py_ssize_t n = self.size
+        cdef double *gradient = ask.notes + PROBE
+        cdef const double *x = self.point + PROBE
+        cdef Probe *probe = <Probe *>ask.notes
+        cdef double value, shortfall
+        vec.combine(self.weights, 1, self.prober.weights.values, 1, self.prober.weights.start, n)
+        self.projector.project(self.weights, self.projected)
+        self.map.apply(self.projected, ask.witnesses)
+        self.model.score(ask.witnesses, self.dim, ask.context, self.context_size, &value)
+        self.model.slope(ask.witnesses, self.dim, ask.context, self.context_size, gradient)
+        cdef double lift = vec.dot(ask.witnesses, gradient, self.dim) - value
+        cdef double start = self.make_plan(ask), squared = vec.dot(x, x, n)
+        self.narrow(self.bounds.low + lift, self.bounds.high + lift)
+        probe[0] = self.prober.draw(&self.plan, ask.uniforms[0])
+        start -= vec.dot(self.prober.weights.start, x, n)
+        for _ in range(CORRECTIONS if 1e-280 < squared < 1e280 else 0):
+            shortfall = probe.score - start - vec.dot(self.projected, x, n)
+            vec.combine(self.weights, 1, self.projected, shortfall / squared, x, n)
+            self.projector.project(self.weights, self.projected)
+        self.map.apply(self.projected, ask.witnesses)
+        self.play_witness(ask)
+        ask.score = clamp(ask.score, self.bounds.low, self.bounds.high)
+        probe.score = ask.score + lift
         return 0
 
     # Learning.
+
+    def tell(self, loss, *, ticket=None, played=None):
+        """Report the loss of an open ask.
+
+        Parameters
+        ----------
+        loss : float
+            NaN for a failed measurement, and +inf for a number that is unacceptable.
+        ticket : int, optional
+            The ask's `ticket`. Without it, exactly one ask must be open.
+        played : float, optional
+            The number that was used in place of the ask's, as after rounding.
+        """
+        cdef double feedback = read_loss(loss), score
+        cdef double *memo = self.changed_memo
+        cdef Py_ssize_t entry
+        if played is None:
+            self.close_ask(&feedback, ticket)
+            return
+        if not isinstance(played, numbers.Real):
+            raise TypeError(f"played must be one real number, not {type(played).__name__}")
+        if not abs(played) <= LARGEST:
+            raise ValueError(f"played must be finite, and at most {LARGEST:g} in size, not {played}")
+        self.acquire()
+        try:
+            entry = self.tickets.find(ticket)
+            memcpy(memo, self.tickets.memo(entry), self.memo_size * sizeof(double))
+            score = self.invert(played, memo[0]) if self.has_link else played
+            if isnan(score):
+                raise ValueError(f"played={played} is not a number that {self.model!r} gives")
+            memo[self.notes_start] += score - memo[0]
+            self.observe(&feedback, memo)
+            self.tickets.close(entry)
+        finally:
+            self.release()
 
     cdef int observe_unusual(self, const double *feedback, const double *memo) except -1 nogil:
         if isnan(feedback[0]):  # the score may be its cause
@@ -259,60 +299,16 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         return Pseudo1dLearner.observe_unusual(self, feedback, memo)
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
-        if self.size:
-            self.record(memo + self.notes_start, feedback[0])
+        cdef const double *record = memo + self.notes_start
+        self.locate(record, self.point)
+        if isfinite(self.point[0] + self.point[1] + self.point[2] + self.point[3]):
+            # In `run` not even the ask itself counts as open.
+            self.prober.learn(record, self.point, bounded_loss(feedback[0]),
+                              max(self.tickets.open_count - 1, 0))
         return 0
 
-    cdef void record(self, const double *record, double loss) noexcept nogil:
-        cdef bint was_lost = self.failures.is_lost(self.tickets.open_count)
-        cdef double spread
-        loss = bounded_loss(loss)
-        self.locate(record, self.point)
-        spread = self.loss_model.set_sd * sqrt(vec.dot(self.point + PROBE, self.point + PROBE, self.size))
-        if not spread > 1e-140:  # no weights would have played differently
-            return
-        self.widest = max(self.widest, spread)
-        if was_lost and isfinite(loss):
-            self.loss_model.leap(self.point)
-            self.search.begin()
-        cdef bint is_ordinary = self.loss_model.keep(record, self.point, loss)
-        self.failures.note(not isfinite(loss))
-        if not self.point[2] and not self.search.is_settled():
-            self.search.observe()
-            spread = tuned.first_reach * self.search.now.size
-            if self.search.is_plausible() or self.loss_model.now.reach:
-                if spread > tuned.refresh * self.loss_model.now.reach:
-                    self.loss_model.begin(spread)
-        if not self.loss_model.now.reach:
-            return
-        if is_ordinary:
-            self.loss_model.observe()
-        if self.store.total() < 200 and self.search.surprise(0, &spread) > tuned.gross:
-            vec.combine(self.loss_model.trusted, 1 - tuned.retreat, self.loss_model.trusted, tuned.retreat, self.loss_model.anchor, self.size)
-        if self.loss_model.is_due():
-            self.loss_model.refit(NULL, NULL, 1)
-            if not self.loss_model.has_fit() and self.loss_model.age() > 4:  # a plateau
-                self.loss_model.now.reach = 1.1 * self.loss_model.now.reach
-            self.loss_model.now.reach = min(self.loss_model.now.reach, self.widest)
-            self.refit_borders()
-        elif not isfinite(loss) and self.failures.is_due():
-            self.refit_borders()
-        if self.loss_model.has_fit():
-            self.loss_model.follow(tuned.pace / sqrt(max(self.tickets.open_count, 1)) / (1 + self.unasked / 4))
-        self.unasked += 1
-
-    cdef void refit_borders(self) noexcept nogil:
-        """Each feature may move a border by about the reach."""
-        cdef Py_ssize_t j
-        self.scales[0] = self.loss_model.now.reach
-        self.scales[1] = self.scales[2] = self.scales[3] = 1e150
-        for j in range(self.failures.dim - PROBE):
-            self.scales[PROBE + j] = sqrt(self.loss_model.moments.means[j] ** 2
-                                      + self.loss_model.moments.fourths[j]) or 1
-        self.failures.refit(self.origin, self.scales, tuned.score_border)
-
     cdef int guess(self, double *point) except -1 nogil:
-        self.nearest.find(self.projected)
+        self.prober.weights.recommend(self.projected)
         self.map.apply(self.projected, point)
         return 0
 

@@ -34,7 +34,6 @@ MOST_FEATURES, MOST_OUTPUTS = 1_000, 128
 cdef double WIDENING = 1.3, WIDEST = 1e12
 cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
 cdef double ZOOM = 0.1  # of the widths, when the model has failed at their scale
-cdef double FEATURE_RADII = 1  # in a border's prior, a radius counts as this many of a feature's widths
 
 cdef enum:
     LEAST_SPACING = 4  # rounds between two moves of the centre, or two probes of a border
@@ -42,7 +41,7 @@ cdef enum:
     LEAST_AXIS_SPACING = 10  # rounds between two probes of an axis
     CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
     REBUILDING_FITS = 4
-    EXTRA_NORMALS = 4  # in a draw, for its length, its margin and the curvature
+    EXTRA_NORMALS = 3  # in a draw, for its length and its margin
     PADDING = 9  # the filter reads and writes whole rows
 
 
@@ -365,9 +364,9 @@ cdef class Optimizer(PointLearner):
         else:
             # A signal that is far above the noise teaches no more, so a costly draw is shortened.
             size = tuned.stake * self.model.noise.now.sd * sqrt(n) / self.model.scales.draw_cost
-            # The curvature is drawn too, as one that is too high would never be tested.
-            flatness = (1 + (tuned.curvature_draw * extra[3] - tuned.optimism) * self.model.scales.curvature_error) / tuned.context_draw
-            self.draw_slopes(clamp(sqrt(size), LEAST_DRAW, 1) / clamp(flatness, tuned.least_curvature, 2))
+            # A policy that is fitted to noise overstates the curvature, and so explores too little.
+            flatness = max(1 - tuned.optimism * self.model.scales.curvature_error, tuned.flattest)
+            self.draw_slopes(clamp(sqrt(size), LEAST_DRAW, 1) / flatness)
             self.region.bound(self.planner, self.region.radius)
             if now >= self.axis_probe_due:
                 sign = self.force_step(axis)
@@ -518,7 +517,8 @@ cdef class Optimizer(PointLearner):
                     self.region.radius = min(WIDENING * self.region.radius, WIDEST)
         memcpy(self.point, self.model.origin, self.failures.dim * sizeof(double))
         memcpy(self.point, self.region.center, self.size * sizeof(double))
-        vec.affine(self.scales, 0, FEATURE_RADII / tuned.radius, self.model.widths, self.failures.dim)
+        # A feature's width may move a border by about one radius.
+        vec.affine(self.scales, 0, 1 / tuned.radius, self.model.widths, self.failures.dim)
         memcpy(self.scales, self.region.widths, self.size * sizeof(double))
         self.failures.refit(self.point, self.scales, tuned.radius)
         self.solver.prepare(False)

@@ -64,7 +64,7 @@ cdef class Steering(Stateful):
         for i in range(self.curved):
             origin, inverse = self.model.origin[i], 1 / self.model.widths[i]
             self.region.inside[i] = inside = (self.region.focus[i] - origin) * inverse
-            reach = tuned.lead * self.region.radius + tuned.stray * self.model.strays[i]
+            reach = tuned.lead * self.region.radius + self.model.strays[i]
             solver.planner.lower[i] = inside - clamp(
                 inside - (self.region.step_from(i, self.least_played[i], -1) - origin) * inverse,
                 0, max(reach, self.region.least_steps[i] * inverse),

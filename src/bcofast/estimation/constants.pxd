@@ -35,96 +35,35 @@ cdef struct Constants:
     double admission
     double secant
     double lead
-    double stray
     double policy_step
-    double curvature_draw
-    double least_curvature
-    double context_misfit
-    double pairs
     double optimism
-    double share_prior
-    double slab_prior
-    double context_draw
-    double score_budget
-    double blind
-    double set_share
-    double second_order
+    double flattest
     double weight_sd
+    double set_share
+    double score_level_sd
     double first_shape
-    double first_share
-    double score_level
-    double score_excess
-    double sharpness
     double shape_mean
-    double skew
-    double recall
-    double shape_scale
-    double score_floor
-    double reach_doubt
-    double score_resolution
-    double reach_growth
-    double scale_evidence
-    double score_draw
-    double score_optimism
-    double score_least
-    double first_reach
-    double score_border
-    double near
-    double control_mean
-    double control_sd
-    double doubt_power
-    double first_order
-    double reach_follows
-    double freedom
-    double shape_prior
-    double shape_doubt
     double score_noise
-    double sharp_first
-    double score_stake
-    double test_rate
-    double test_spacing
-    double test_least
-    double suspect_growth
-    double score_pseudo
-    double test_reach
-    double broad_price
-    double score_sharing
-    double context_sharing
-    double scale_drift
-    double test_most
-    double occam
-    double context_occam
-    double score_occam
-    double occam_most
-    double mode
-    double error_rate
-    double scout_variance
-    double control_evidence
-    double scout_growth
+    double skew
+    double kink_doubt
+    double score_floor
+    double slope_doubt
+    double curvature_doubt
+    double wild
+    double score_draw
+    double blind
     double cautious
-    double gross
-    double tail
-    double suspect_share
     double test_growth
-    double prominence
-    double costly
-    double confirmed
-    double confirm_spacing
-    double reach_model
-    double least_baseline
-    double small
-    double suspicion
-    double most_suspicion
+    double test_shrinkage
+    double ordinary_share
     double plausible
-    double prominent
-    double scout_rank
-    double scout_shrink
-    double refresh
+    double settled
+    double tests
+    double test_stake
+    double first_reach
+    double reach_share
     double pace
     double roam
-    double retreat
-    double scout_hit
-    double wild
 
 
 cdef Constants tuned

@@ -69,6 +69,10 @@ cdef class Features(Stateful):
                     x = self.tame(j, x) - median
                     n, total, squares = n + 1, total + x, squares + x * x
             column.mean, column.sd = median + total / n, sqrt(max(squares - total**2 / n, 0.0) / n)
+        for j in range(0 if only_widens else self.count):
+            if self.features[j].kind == PRODUCT:
+                self.features[j].first = self.columns[<Py_ssize_t>self.features[j].column].mean
+                self.features[j].second = self.columns[<Py_ssize_t>self.features[j].other].mean
 
     cdef bint is_novel(self, const double *context) noexcept nogil:
         """Whether a value lies further beyond the column's ends than those lie apart."""

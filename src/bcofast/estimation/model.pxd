@@ -11,7 +11,7 @@ from bcofast.estimation.tracking cimport ChangePoints, Drift, SlopeFilter
 cdef struct Scales:
     double slope  # s in equation (4) of docs/method.md, which scales the prior; 0 without a fit
     double excess_weight  # θ in equation (7)
-    double curvature_error  # the standard error of the mean curvature, as a share of it
+    double curvature_error  # the error of the mean curvature over it; 0 without a context
     double draw_cost  # twice the expected rise at the least point of a draw: equation (11)
 
 

@@ -217,7 +217,7 @@ cdef class DiagonalModel(LossModel):
         """Stochastic gradient ascent on the likelihood, in the noise and the slopes' variance."""
         cdef double step = self.error_step(squared)
         self.noise.rescale(max(self.noise.now.sd * (1 + step * noise_share), self.least_noise()))
-        self.filter.rescale(1 + step * slope_share, self.dim)
+        scale(self.filter.root, 1 + step * slope_share, self.dim)
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         cdef Py_ssize_t i, d = self.dim

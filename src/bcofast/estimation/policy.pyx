@@ -9,14 +9,16 @@ from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.features cimport PRODUCT, UNUSED, Feature
 from bcofast.estimation.matrices cimport clear
 from bcofast.estimation.relevance cimport Slab
-from bcofast.estimation.regression cimport BULK, CUBES, EXCESS, LEVELS, POLICY, Terms
+from bcofast.estimation.regression cimport AXES, BOWL, BULK, CUBES, EXCESS, LEVELS, POLICY, Terms
 
 # The most terms in the policy, and the most columns that always have a term in the level.
 MOST_POLICY_TERMS, MOST_FIXED = 512, 400
 # The rounds grow by this share between two searches for better features.
 cdef double REVIEW_SPACING = 0.15
+cdef double LEAST_MISFIT = 0.1  # as a change of policy leaves terms that the model lacks
 
 cdef enum:
+    MOST_PAIRED = 11  # columns, all of whose products are in the level from the start
     FIRST_REVIEW = 16  # rows
     RECENT = 256  # rows
     TYPICAL = 8  # contexts, over which the slopes' variance is averaged
@@ -31,15 +33,16 @@ cdef class PolicyModel(PolynomialModel):
         # Without room for every column to steer, the evidence chooses those that do.
         cdef Py_ssize_t first_fixed = 0 if k + 4 <= self.steering else self.steering
         cdef Py_ssize_t count = max(self.steering, first_fixed + fixed)
-        count += 3 + min(k * (k + 1) // 2, 66)
+        count += 3 + min(k * (k + 1), MOST_PAIRED * (MOST_PAIRED + 1)) // 2
         PolynomialModel.__init__(self, Terms(outputs, curved, count, self.steering),
                                  action_size + k)
         self.context = Features(self.store, k, count)
         self.selection = Selection(self.context, outputs, self.steering, first_fixed,
                                    first_fixed + fixed)
-        if tuned.pairs and k <= 11:
-            for slot, (i, j) in enumerate([(i, j) for i in range(k) for j in range(i + 1)], count - k * (k + 1) // 2):
-                self.context.features[slot] = Feature(PRODUCT, i, j, 0, 0, 0)
+        # Without these products, the policy would bend to explain a level that is not linear.
+        pairs = [(i, j) for i in range(k if k <= MOST_PAIRED else 0) for j in range(i + 1)]
+        for slot, (i, j) in enumerate(pairs, count - len(pairs)):
+            self.context.features[slot] = Feature(PRODUCT, i, j, 0, 0, 0)
         self.slope_prior = Relevance(self.terms.starts[POLICY], self.steering, outputs)
         self.level_prior = Relevance(self.terms.starts[LEVELS], count, 1)
         self.keep_part("context", self.context)
@@ -103,10 +106,6 @@ cdef class PolicyModel(PolynomialModel):
         cdef bint only_widens = self.archive.level_precision > 0 or self.store.dropped > 0
         self.adopt_policy()
         self.context.measure(only_widens)
-        for j in range(0 if only_widens else self.context.count):
-            if self.context.features[j].kind == PRODUCT:
-                self.context.features[j].first = self.context.columns[<Py_ssize_t>self.context.features[j].column].mean
-                self.context.features[j].second = self.context.columns[<Py_ssize_t>self.context.features[j].other].mean
         self.encode_rows()
         for j in range(self.context.count):
             self.measure(j, only_widens)
@@ -208,7 +207,7 @@ cdef class PolicyModel(PolynomialModel):
                     mean[self.outputs + i * n + j] = self.features[i]
 
     cdef void update_prior(self) noexcept nogil:
-        self.slope_prior.update(self.posterior, self.variances, Slab(self.policy_guess(), 0.5), tuned.slab_prior)
+        self.slope_prior.update(self.posterior, self.variances, Slab(self.policy_guess(), 0.5), 1)
         self.level_prior.update(self.posterior, self.variances, Slab(self.level_guess(), 0.5), 1)
         PolynomialModel.update_prior(self)
 
@@ -285,7 +284,13 @@ cdef class PolicyModel(PolynomialModel):
                     slopes[row] = self.work[row * n + i]
                 vec.add_rows(self.slope_covariance + i * n, 1.0 / count, slopes, self.work, n, NULL,
                              p, n)
-        self.noise.now.misfit = max(self.noise.now.misfit, tuned.context_misfit)
+        self.noise.now.misfit = max(self.noise.now.misfit, LEAST_MISFIT)
+        clear(self.features, self.stride)
+        self.features[self.terms.starts[BOWL]] = 1
+        for i in range(self.terms.count(AXES)):
+            self.features[self.terms.starts[AXES] + i] = 1.0 / n
+        cdef double error = sqrt(self.posterior.variance(self.features))
+        self.scales.curvature_error = error / max(self.terms.mean_curvature(self.coefficients), error)
         clear(self.strays, n)
         for row in range(max(self.rows // 2, self.rows - RECENT), self.rows):
             for i in range(n):

@@ -34,7 +34,7 @@ cdef class PolynomialModel(RefittedModel):
     def __init__(self, Terms terms not None, Py_ssize_t action_size):
         self.terms, self.size = terms, terms.size
         self.sloped, self.tracked = terms.starts[LEVELS], terms.starts[BOWL]
-        self.sharing = tuned.context_sharing if terms.steering else tuned.sharing
+        self.sharing = tuned.sharing
         self.budget = BUDGET * (1 + (terms.outputs / 28.0) ** 2 + (terms.steering / 28.0) ** 2)
         RefittedModel.__init__(self, terms.dim, action_size, terms.outputs,
                                SlopeFilter(self.tracked, False),
@@ -160,21 +160,6 @@ cdef class PolynomialModel(RefittedModel):
             0.75 * tuned.reach * self.terms.mean_curvature(self.coefficients),
             0.3 * self.noise.now.sd / sqrt(self.memory()),
         )
-
-    cdef void correct_curvature(self, double decided) noexcept nogil:
-        cdef Py_ssize_t i, n = self.curved
-        if not n:
-            return
-        clear(self.features, self.stride)
-        self.features[self.terms.starts[BOWL]] = 1
-        for i in range(self.terms.count(AXES)):
-            self.features[self.terms.starts[AXES] + i] = 1.0 / n
-        cdef double variance = self.posterior.variance(self.features)
-        cdef double mean = self.terms.mean_curvature(self.posterior.mean)
-        self.scales.curvature_error = sqrt(variance) / max(mean, sqrt(variance))
-        if mean > 0:
-            vec.add_rows(self.posterior.mean, -min((tuned.context_occam if self.terms.steering else tuned.occam) * decided / mean, tuned.occam_most * mean / variance),
-                         self.posterior.work, self.posterior.root, self.stride, NULL, self.size, self.size)
 
     cdef void finish(self, double radius) noexcept nogil:
         self.find_curvature(radius)

@@ -11,7 +11,8 @@ cdef enum:
 
 cdef class RefittedModel(LossModel):
     # Of the `size` terms, the first `sloped` are slopes, which may drift. Those up to `tracked`
-    # move only the level, and the filter holds both kinds. The others give the curvature.
+    # move only the level, and the filter holds both kinds. The others give the curvature, but
+    # for the last `nuisance` of them, which also move only the level.
     cdef Py_ssize_t sloped, tracked, nuisance, size, stride
     cdef double budget  # the multiplications that refits may take while the rounds grow e-fold
     cdef double sharing  # how far rows share their misfit, for each row per term
@@ -47,8 +48,8 @@ cdef class RefittedModel(LossModel):
     # A prior of mean zero, with slopes of this scale.
     cdef void set_wide_prior(self, double slope) noexcept nogil
     cdef void set_prior(self, bint is_first) noexcept nogil
-    # Change the posterior's mean, given that the data decided this many slopes: equation (23).
-    cdef void correct_curvature(self, double decided) noexcept nogil
+    # It may change the posterior's mean.
+    cdef void correct_curvature(self) noexcept nogil
     cdef void update_prior(self) noexcept nogil
     # A review may change terms whose coefficients are then zero, in view of a fit's residuals.
     cdef bint is_due_a_review(self) noexcept nogil
@@ -62,6 +63,5 @@ cdef class RefittedModel(LossModel):
     cdef Excess split(self, double level) noexcept nogil
     cdef void accumulate(self, bint retires) noexcept nogil
     cdef void weigh_excess(self, Excess excess, double kept) noexcept nogil
-    cdef double count_decided(self, Py_ssize_t terms) noexcept nogil
     cdef void find_leverages(self) noexcept nogil
     cdef void seed_filter(self) noexcept nogil

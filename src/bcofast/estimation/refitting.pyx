@@ -57,7 +57,7 @@ cdef class RefittedModel(LossModel):
     cdef void set_wide_prior(self, double slope) noexcept nogil:
         pass
 
-    cdef void correct_curvature(self, double decided) noexcept nogil:
+    cdef void correct_curvature(self) noexcept nogil:
         pass
 
     cdef void update_prior(self) noexcept nogil:
@@ -160,7 +160,7 @@ cdef class RefittedModel(LossModel):
         self.posterior.solve(self.data, 1, weight, 0, self.noise.now.sd)
         self.posterior.find_root()
         self.posterior.write_variances(self.variances)
-        self.correct_curvature(self.count_decided(self.sloped))
+        self.correct_curvature()
         memcpy(self.coefficients, self.posterior.mean, p * sizeof(double))
         self.find_leverages()
         self.update_prior()
@@ -173,10 +173,11 @@ cdef class RefittedModel(LossModel):
         self.filter.level = Level(level, self.noise.now.sd**2 / self.data.level_precision)
         if n > 20 + 2 * d:
             # The level's own terms may follow the rounds before, whether or not the loss lags.
-            for i in range(n if self.tracked > d or self.nuisance else 0):
-                row = self.design + i * self.stride
-                self.predictions[i] -= vec.dot(row + d, self.coefficients + d, self.tracked - d)
-                self.predictions[i] -= vec.dot(row + p - self.nuisance, self.coefficients + p - self.nuisance, self.nuisance)
+            memcpy(self.features, self.coefficients, p * sizeof(double))
+            clear(self.features + d, self.tracked - d)
+            clear(self.features + p - self.nuisance, self.nuisance)
+            if self.tracked > d:
+                vec.multiply(self.predictions, self.design, self.stride, NULL, n, self.features, p)
             self.noise.fit_carry_over(self.residuals, self.predictions, n)
             if not self.noise.now.carry_over:
                 self.noise.seek_carry_over(self.residuals, self.design, self.stride, d, n)
@@ -275,18 +276,12 @@ cdef class RefittedModel(LossModel):
             self.noise.now.sd = sqrt(noise**2 + (weight**2 - old**2) * excess.variance)
             self.noise.now.bulk_share *= (noise / self.noise.now.sd) ** 2
 
-    cdef double count_decided(self, Py_ssize_t terms) noexcept nogil:
-        """How many of the first coefficients the data decided, and not the prior."""
-        cdef Py_ssize_t i
-        cdef double total = 0
-        for i in range(terms):
-            total += max(0.0, 1 - self.variances[i] / self.posterior.prior_sd[i] ** 2)
-        return total
-
     cdef void find_leverages(self) noexcept nogil:
         """Those of the early rows are exact. The later rows, which lie close, share the rest."""
         cdef Py_ssize_t i, count, first = 0, exact = 2 * self.size + 16
-        cdef double fitted = self.count_decided(self.size)
+        cdef double fitted = 0
+        for i in range(self.size):
+            fitted += max(0.0, 1 - self.variances[i] / self.posterior.prior_sd[i] ** 2)
         if self.archive.level_precision or self.rows > 6 * exact:
             exact = 0 if self.archive.level_precision else exact // 2
         while first < min(exact, self.rows):

@@ -3,7 +3,6 @@
 cimport cython
 from libc.math cimport exp, log, sqrt
 
-from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clamp
 
 # A feature keeps this chance of mattering, so that its evidence can still be measured.
@@ -46,11 +45,12 @@ cdef class Relevance(Stateful):
         """Expectation propagation, from a posterior with these variances.
 
         Dividing out a coefficient's prior leaves what the data say of it. Its new prior is the
-        Gaussian that would shrink that estimate as much as the mixture does. One pseudo-observation
-        holds the slab's variance at `guess`.
+        Gaussian that would shrink that estimate as much as the mixture does. The slab is held at
+        `guess` by `weight` pseudo-observations.
         """
         cdef Py_ssize_t i, j, term
-        cdef double slab = self.slab.variance, squares = weight * guess.variance, used = weight, chosen = 2 * weight * guess.share, live = 2 * weight
+        cdef double slab = self.slab.variance, squares = weight * guess.variance, used = weight
+        cdef double chosen = 2 * weight * guess.share, live = 2 * weight
         cdef double prior, decided, precision, estimate, kept, chance
         cdef double evidence, strength, own_squares, own_used
         for j in range(self.count):

@@ -37,7 +37,6 @@ cdef class SlopeFilter(Stateful):
     cdef void update(self, Innovation innovation, double variance,
                      double forgetting) noexcept nogil
     cdef double leading_variance(self, const double *u, Py_ssize_t count) noexcept nogil
-    cdef void rescale(self, double factor, Py_ssize_t count) noexcept nogil
     cdef double variance(self, const double *u) noexcept nogil
     cdef void draw(self, double *slopes, const double *normals) noexcept nogil
 

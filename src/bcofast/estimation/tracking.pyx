@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs, isfinite, log, sqrt
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
-from bcofast.estimation.matrices cimport clear, padded, scale
+from bcofast.estimation.matrices cimport clear, padded
 
 # Each rival forgets this many times as fast as the one before.
 cdef double RIVAL_RATIO = 3.5
@@ -39,10 +39,6 @@ cdef class SlopeFilter(Stateful):
 
     cdef double variance(self, const double *u) noexcept nogil:
         return self.leading_variance(u, self.size)
-
-    cdef void rescale(self, double factor, Py_ssize_t count) noexcept nogil:
-        """Scale the first deviations of a diagonal filter."""
-        scale(self.root, factor, count)
 
     cdef void draw(self, double *slopes, const double *normals) noexcept nogil:
         """Add root' @ normals, which is a draw of the slopes' error."""
