@@ -38,6 +38,36 @@ def test_optimizer(race, dim, reach):
     race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=target, turns=3)
 
 
+@pytest.mark.parametrize(("outputs", "features"), [(3, 4), (20, 100)])
+def test_optimizer_with_a_context(race, outputs, features):
+    """cmaes searches the weights of the same linear policy, for one generation or more."""
+    rounds, peer_rounds = (10_000, 2_000) if outputs == 3 else (5_000, 30)
+    random = np.random.default_rng(0)
+    contexts = random.standard_normal((rounds, features))
+    policy = random.normal(0, 0.2, (3, outputs))
+    goals = (contexts[:, :3] @ policy + random.uniform(-0.3, 0.3, outputs)).tolist()
+    errors = (0.05 * random.standard_normal(rounds)).tolist()
+    extended = np.column_stack([np.ones(rounds), contexts])
+
+    def ours():
+        learner = bco.Optimizer(bco.Box(-np.ones(outputs), 1), context_size=features, rng=0)
+        for context, goal, error in zip(contexts, goals, errors, strict=True):
+            learner.tell(math.dist(learner.ask(context).tolist(), goal) ** 2 + error)
+
+    def peer():
+        search, told = cmaes.CMA(np.zeros(outputs * (features + 1)), 0.1, seed=0), []
+        for context, goal, error in zip(extended[:peer_rounds], goals, errors, strict=False):
+            weights = search.ask()
+            x = (weights.reshape(outputs, -1) @ context).clip(-1, 1)
+            told.append((weights, math.dist(x.tolist(), goal) ** 2 + error))
+            if len(told) == search.population_size:
+                search.tell(told)
+                told = []
+
+    job = f"Optimizer, {outputs} outputs and {features} features"
+    race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=3, turns=3)
+
+
 @pytest.mark.parametrize("dim", [3, 10, 50, 300])
 def test_contextual_optimizer(race, dim):
     rounds = 10_000

@@ -5,6 +5,7 @@ logarithms, so that most of its luck cancels. Copy the result into estimation/co
 """
 
 import argparse
+import itertools
 import math
 import multiprocessing
 import time
@@ -17,7 +18,8 @@ from bcofast.estimation import constants
 
 SEEDS = 1_000, 1_000_000  # Lower seeds are kept for judging.
 BATCH = 200
-FIRST = constants.values()
+# The later constants are for contexts, which the generated problems lack.
+FIRST = dict(itertools.takewhile(lambda pair: pair[0] != "policy_sd", constants.values().items()))
 # The size of a perturbation, in the logarithm. Regret is most sensitive to those listed.
 SIZES = dict.fromkeys(FIRST, 0.45) | {"keep": 0.1, "clip": 0.1}
 SIZES |= dict.fromkeys(["radius", "drift_evidence", "change_evidence"], 0.2)

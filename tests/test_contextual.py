@@ -375,3 +375,43 @@ def test_no_contexts_or_losses_break_it(calm, script):
             assert abs(played) <= 2 * size * np.linalg.norm(context) * (1 + 1e-9)
             learner.tell(loss)
         assert BALL.contains(learner.recommend())
+
+
+@pytest.mark.parametrize(
+    ("model", "link"),
+    [(None, lambda s: s), ("logistic", expit), (bco.Link(lambda s: 0.5 - s), lambda s: 0.5 - s)],
+    ids=["linear", "logistic", "falling"],
+)
+def test_action_bounds_hold_and_played_numbers_are_learnt_from(model, link):
+    learner = bco.ContextualOptimizer(BALL, model=model, action_bounds=(0.2, 0.9), rng=0)
+    targets = link(TARGETS)
+    for context, target in zip(CONTEXTS, targets, strict=True):
+        asked = learner.ask(context)
+        assert 0.2 <= asked <= 0.9
+        learner.tell((round(asked, 2) - target) ** 2, played=round(asked, 2))
+    assert abs(learner.predict(CONTEXTS) - targets.clip(0.2, 0.9)).mean() < 0.02
+
+
+def test_a_bad_played_number_changes_nothing():
+    learner = bco.ContextualOptimizer(BALL, model="logistic", rng=0)
+    learner.ask(CONTEXTS[0])
+    for played, error in [(np.nan, ValueError), (1.5, ValueError), ("1", TypeError)]:
+        with pytest.raises(error, match="played"):
+            learner.tell(1, played=played)
+    assert (learner.rounds, learner.open_asks) == (0, 1)
+    with pytest.raises(ValueError, match="action_bounds"):
+        bco.ContextualOptimizer(BALL, action_bounds=(1, 0))
+
+
+def test_a_lagging_loss_seldom_leaves_it_worse_than_the_start():
+    worse = 0
+    for seed in range(20):
+        learner, losses = bco.ContextualOptimizer(BALL, rng=seed), [1.0]
+
+        def lagging(t, y, losses=losses):
+            losses.append((y - TARGETS[t]) ** 2)
+            return losses[-2]
+
+        play(learner, CONTEXTS[:1_000], lagging)
+        worse += np.linalg.norm(learner.recommend() - BEST) > np.linalg.norm(BEST)
+    assert worse <= 2

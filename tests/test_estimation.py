@@ -16,7 +16,7 @@ from bcofast.estimation.regression import Information, Posterior, Terms
 from bcofast.estimation.tracking import ChangePoints, Drift, SlopeFilter
 
 TUNED = constants.values()
-SLOPES, BOWL, AXES, CUBES, PAIRS, ALONG, ACROSS = range(7)
+SLOPES, POLICY, LEVELS, BOWL, AXES, CUBES, PAIRS, ALONG, ACROSS = range(9)
 RESPONSES = 3
 # On both sides of each multiple of four and of eight, where the blocks end.
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 23, 24, 25, 33]
@@ -164,13 +164,24 @@ def random_move(random, dim):
     return random.normal(size=dim), np.exp(random.uniform(-1, 1, dim))
 
 
+def test_terms_with_a_context_move_exactly(parts):
+    random, terms = np.random.default_rng(0), Terms(3, 2, 4, 2)
+    offsets, (step, ratios) = random.normal(size=(6, 7)), random_move(random, 7)
+    features, coefficients = features_of(parts, terms, offsets), random.normal(size=terms.size)
+    close(features[0, 3:13], np.r_[np.outer(offsets[0, :3], offsets[0, 3:5]).flat, offsets[0, 3:]])
+    before = features @ coefficients
+    parts.move(terms, coefficients, step, ratios)
+    after = features_of(parts, terms, (offsets - step) / ratios) @ coefficients
+    close(np.diff(after), np.diff(before))
+
+
 @each_shape(PAIRED + STIFF)
 def test_features(parts, dim, curved):
     random = np.random.default_rng(dim)
     terms, direction = new_terms(parts, random, dim, curved)
     u = random.normal(size=dim)
     v = u[:curved]
-    groups = [u, [v @ v / 2] if curved else [], v**2 / 2 if curved > 1 else []]
+    groups = [u, [], [], [v @ v / 2] if curved else [], v**2 / 2 if curved > 1 else []]
     groups.append(v**3 / 6 if curved <= 32 else [])
     if direction is None:
         groups += [np.outer(v, v)[np.tril_indices(curved, -1)], [], []]
@@ -760,7 +771,7 @@ def watch_failures(parts, points, has_failed, loss):
     """Refits after each failure. Returns the model, and its count of borders after each refit."""
     dim = points.shape[1]
     store, counts = Observations(dim, dim, 1024), []
-    failures = Failures(store)
+    failures = Failures(store, dim)
     for point, failed in zip(points, has_failed, strict=True):
         parts.append(store, point, point, loss if failed else 0)
         parts.note(failures, failed)
@@ -824,7 +835,7 @@ def test_random_failures_seldom_make_a_border(parts, dim, rate):
 
 def test_a_border_lapses_when_nothing_has_failed_for_long(parts):
     store = Observations(1, 1, 1024)
-    failures, counts = Failures(store), []
+    failures, counts = Failures(store, 1), []
     for points in np.linspace(-1, 0.6, 50), np.zeros(1000):
         for x in points:
             parts.append(store, np.array([x]), np.array([x]), np.inf if x > 0.5 else 0)

@@ -124,7 +124,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         cdef bint is_current = state["revision"] == REVISION
         internal = state["internal"] if is_current else Pseudo1dLearner.snapshot(self)
         Pseudo1dLearner.restore(self, internal | {name: state[name] for name in STABLE})
-        if not (is_current or self.prober.model.sloped):  # the diagonal model's rows have no context
+        if not (is_current or self.prober.model.sloped):  # its rows have no contexts
             self.store.dropped, self.store.count = self.store.total(), 0
         for row in range(self.store.count):
             if not all_finite(self.store.action(row), self.store.action_size):
@@ -132,7 +132,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             if self.prober.model.sloped:
                 self.locate(self.store.action(row), self.store.point(row))
             else:
-                memcpy(self.store.point(row), self.store.action(row), self.store.dim * sizeof(double))
+                memcpy(self.store.point(row), self.store.action(row), (PROBE + 1) * sizeof(double))
         if not is_current:
             best = read_vector(state["recommendation"], self.dim, "the saved recommendation")
             self.map.invert(<double *>address(best), self.weights, self.changed_memo)
@@ -279,7 +279,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         if not isinstance(played, numbers.Real):
             raise TypeError(f"played must be one real number, not {type(played).__name__}")
         if not abs(played) <= LARGEST:
-            raise ValueError(f"played must be finite, and at most {LARGEST:g} in size, not {played}")
+            raise ValueError(f"played must be finite (at most {LARGEST:g}), not {played}")
         self.acquire()
         try:
             entry = self.tickets.find(ticket)

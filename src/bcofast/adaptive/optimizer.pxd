@@ -14,9 +14,9 @@ from bcofast.sets._maps cimport AffineMap
 
 
 cdef class Optimizer(PointLearner):
-    # An *action* is in the user's terms. With the context after it, it is a memo or a stored record.
-    # A *point* has the model's coordinates: `curved` of them for the set, up to `size` with any that
-    # a subclass adds for categories, and then the context's features.
+    # An *action* is in the user's terms. With the context after it, it is a memo or a record.
+    # A *point* has the model's coordinates: `curved` of them for the set, up to `size` with any
+    # that a subclass adds for categories, and then the context's features.
     cdef Py_ssize_t size, curved
     cdef Py_ssize_t drawn  # the filter's terms that a draw covers
     cdef bint is_discrete  # whether a mean of actions may be no action

@@ -97,7 +97,8 @@ cdef class Optimizer(PointLearner):
         self.drawn = border_dim = self.size
         if self.context_size:
             self.steering = Steering(self.model, self.region)
-            self.drawn, border_dim = self.model.filter.size, self.size + self.steering.model.steering
+            self.drawn = self.model.filter.size
+            border_dim += self.steering.model.steering
         self.failures = Failures(self.store, border_dim)
         self.solver = Solver(domain, frame, self.region, self.failures)
         self.planner = self.solver.planner
@@ -105,7 +106,8 @@ cdef class Optimizer(PointLearner):
             self.adviser = Solver(domain, frame, self.region, self.failures)
         self.sphere = Sphere(rng, self.drawn + EXTRA_NORMALS)
         self.keep_state()
-        self.slopes, self.step = self.scratch(self.size + PADDING), self.scratch(self.drawn + PADDING)
+        self.slopes = self.scratch(self.size + PADDING)
+        self.step = self.scratch(self.drawn + PADDING)
         self.coefficients = self.scratch(self.drawn + PADDING) if self.context_size else self.slopes
         self.point, self.work = self.scratch(self.model.dim), self.scratch(domain.dim)
         self.planned, self.scales = self.scratch(self.store.action_size), self.scratch(border_dim)

@@ -1,7 +1,7 @@
 """The rounds of `ContextualOptimizer`: which score to try, and what to do with its loss."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, isfinite, pow, sqrt
+from libc.math cimport fabs, isfinite, pow, sqrt
 
 from bcofast.adaptive.scouting cimport next_test
 from bcofast.core.kernels cimport vec
@@ -17,7 +17,7 @@ cdef double GROWTH = 1.3  # of the reach: the most in one refit, and the least f
 cdef double GROSS = 3  # the surprise of a loss from which the weights retreat
 
 cdef enum:
-    LEAST_TEST_SPACING = 6  # rounds
+    TEST_SPACING = 6  # rounds, at least
     YOUTH = 200  # rounds, for which the losses themselves are a check on the model
     REBUILDING_FITS = 4
 
@@ -42,7 +42,7 @@ cdef class Prober(Stateful):
         """For the context in the point. It changes no state, as the ask may yet raise."""
         cdef const double *x = point + PROBE
         cdef double spread = self.model.set_sd * sqrt(vec.dot(x, x, self.columns)), size = 0
-        cdef double reach = self.model.now.reach, now = self.store.total() + open_asks
+        cdef double reach = self.model.now.reach, now = self.store.total() + open_asks, margin, zero
         cdef Plan plan
         plan.best = vec.dot(self.weights.values, x, self.columns)
         plan.variance = self.model.probe_variance(x)
@@ -56,7 +56,7 @@ cdef class Prober(Stateful):
         elif now >= self.schedule.test_due and self.model.has_fit():
             # Ordinary probes are too small to refute a shape that is too steep.
             size = min(self.model.now.test_size, 2 * reach) * pow(LEAST_TEST, uniform * uniform)
-            plan.schedule.test_due = now + max(self.model.memory() / tuned.tests, LEAST_TEST_SPACING)
+            plan.schedule.test_due = now + max(self.model.memory() / tuned.tests, TEST_SPACING)
         plan.is_test = size > 0
         if not plan.is_test:
             size = tuned.score_draw * sqrt(plan.variance) if reach else plan.staircase.size / 4
@@ -64,10 +64,13 @@ cdef class Prober(Stateful):
         plan.scores = Interval(plan.best - size, plan.best + size)
         if self.failures.count and not is_lost:
             # A margin that varies shows where a border lies. The diagonal model's is on the miss.
-            size, now = self.failures.margin() / sqrt(uniform), 0 if self.model.sloped else plan.best
+            margin = self.failures.margin() / sqrt(uniform)
+            zero = 0 if self.model.sloped else plan.best
             point[1] = point[2] = point[3] = 0
-            plan.scores.low = now + self.failures.keep_within(point, plan.scores.low - now, size)
-            plan.scores.high = now + self.failures.keep_within(point, plan.scores.high - now, size)
+            plan.scores = Interval(
+                zero + self.failures.keep_within(point, plan.scores.low - zero, margin),
+                zero + self.failures.keep_within(point, plan.scores.high - zero, margin),
+            )
         return plan
 
     cdef Probe draw(self, const Plan *plan, double uniform) noexcept nogil:
@@ -119,8 +122,9 @@ cdef class Prober(Stateful):
         elif not isfinite(loss) and self.failures.is_due():
             self.refit_borders()
         # The losses of a batch, and late ones, say nothing of where the weights have gone since.
+        cdef double lateness = sqrt(max(open_asks, 1)) * (1 + self.schedule.told / 4)
         if self.model.has_fit():
-            self.weights.follow(tuned.pace / (sqrt(max(open_asks, 1)) * (1 + self.schedule.told / 4)))
+            self.weights.follow(tuned.pace / lateness)
         self.schedule.told += 1
 
     cdef void refit(self) noexcept nogil:
@@ -142,12 +146,13 @@ cdef class Prober(Stateful):
     cdef void refit_borders(self) noexcept nogil:
         """A border is on the score, and each feature may move it by about the reach."""
         cdef Py_ssize_t j
+        cdef double square
         self.scales[0] = self.model.now.reach
-        for j in range(1, self.failures.dim):
-            self.scales[j] = INFINITY if j < PROBE else (
-                sqrt(self.model.scaling.means[j - PROBE] ** 2 + self.model.scaling.fourths[j - PROBE])
-            )
-            self.scales[j] = min(self.scales[j] or 1, 1e150)
+        for j in range(1, min(PROBE, self.failures.dim)):  # the probe's other members do not count
+            self.scales[j] = 1e150
+        for j in range(self.failures.dim - PROBE):
+            square = self.model.scaling.means[j] ** 2 + self.model.scaling.fourths[j]
+            self.scales[PROBE + j] = min(sqrt(square) or 1, 1e150)
         self.failures.refit(self.origin, self.scales, 0.3)
 
     cdef void resume(self, double reach) noexcept nogil:

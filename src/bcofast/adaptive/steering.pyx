@@ -27,7 +27,7 @@ cdef class Steering(Stateful):
             self.most_played[i] = max(self.most_played[i], point[i])
 
     cdef int aim(self, Solver solver, double *point, const double *context) except -1 nogil:
-        """Write the point's features, and focus on the policy's action. NULL is a typical context."""
+        """Write the point's features, and focus on the policy's action. NULL is a typical one."""
         cdef Py_ssize_t j, m = self.model.outputs
         self.model.locate(point, context)
         for j in range(self.model.steering):
@@ -102,7 +102,8 @@ cdef class Steering(Stateful):
             self.situation[j], point[m + j] = 0, self.model.origin[m + j]
         for i in range(self.curved):
             change = sqrt(vec.squared_distance(planned + i * n, policy + i * n, n))
-            share = min(tuned.policy_step * self.region.radius * self.model.widths[i] / (change + 1e-300), 1.0)
+            share = tuned.policy_step * self.region.radius * self.model.widths[i]
+            share = share / change if change > share else 1
             vec.combine(self.model.next_policy + i * n, 1 - share, policy + i * n, share,
                         planned + i * n, n)
         return 0

@@ -101,8 +101,8 @@ cdef class TrustRegion(Stateful):
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil:
         """The furthest that one step goes from this value, upwards or downwards."""
         cdef double distance = self.highest[axis] - value if sign > 0 else value - self.lowest[axis]
-        return value + sign * min(self.room(axis, distance),
-                                  max(self.radius * self.model.widths[axis], self.least_steps[axis]))
+        cdef double reach = max(self.radius * self.model.widths[axis], self.least_steps[axis])
+        return value + sign * min(self.room(axis, distance), reach)
 
     cdef void bound(self, Planner planner, double radius) noexcept nogil:
         cdef Py_ssize_t i

@@ -111,7 +111,9 @@ cdef class TrustedWeights(Stateful):
         if excess > INSIDE:
             return excess
         excess = 0
-        for row in range(max(rows - RECENT, 0), rows if self.failures.count * self.model.sloped else 0):
+        if not (self.failures.count and self.model.sloped):
+            return 0
+        for row in range(max(rows - RECENT, 0), rows):
             point = self.model.store.point(row)
             score = vec.dot(self.work, point + PROBE, n) - vec.dot(self.start, point + PROBE, n)
             gap = score - self.failures.keep_within(point, score, self.failures.margin())

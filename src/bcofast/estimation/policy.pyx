@@ -270,7 +270,8 @@ cdef class PolicyModel(PolynomialModel):
     # The curvature's floor.
 
     cdef void finish(self, double radius) noexcept nogil:
-        cdef Py_ssize_t i, k, row, n = self.curved, p = self.size, count = min(TYPICAL, self.store.count)
+        cdef Py_ssize_t i, k, row, n = self.curved, p = self.size
+        cdef Py_ssize_t count = min(TYPICAL, self.store.count)
         cdef double *slopes = self.features
         clear(self.slope_covariance, n * n)
         for k in range(count):
@@ -290,7 +291,8 @@ cdef class PolicyModel(PolynomialModel):
         for i in range(self.terms.count(AXES)):
             self.features[self.terms.starts[AXES] + i] = 1.0 / n
         cdef double error = sqrt(self.posterior.variance(self.features))
-        self.scales.curvature_error = error / max(self.terms.mean_curvature(self.coefficients), error)
+        cdef double mean = self.terms.mean_curvature(self.coefficients)
+        self.scales.curvature_error = error / max(mean, error) if n else 0
         clear(self.strays, n)
         for row in range(max(self.rows // 2, self.rows - RECENT), self.rows):
             for i in range(n):

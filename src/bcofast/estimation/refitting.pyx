@@ -107,7 +107,8 @@ cdef class RefittedModel(LossModel):
             self.restart(self.store.total(), False)
             return False
         cdef double p = self.size
-        cdef double cost = self.rows * (p * p / 2 + 60 * p + 1500) + p * p * p + 20_000 * self.outputs
+        cdef double cost = self.rows * (p * p / 2 + 60 * p + 1500) + p * p * p
+        cost += 20_000 * self.outputs
         self.due = self.store.total() + <int64_t>clamp(
             self.memory() * clamp(cost / self.budget, LEAST_GROWTH, MOST_GROWTH), 1, 1e9
         )

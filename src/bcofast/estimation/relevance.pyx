@@ -62,14 +62,15 @@ cdef class Relevance(Stateful):
             evidence = strength = own_squares = own_used = 0
             for i in range(self.copies):
                 term = self.first + i * self.count + j
-                decided = clamp(1 - variances[term] / posterior.prior_sd[term] ** 2, 1e-9, 1 - 1e-15)
+                decided = 1 - variances[term] / posterior.prior_sd[term] ** 2
+                decided = clamp(decided, 1e-9, 1 - 1e-15)
                 precision = decided / (1 - decided) / prior
                 estimate = (posterior.mean[term] - posterior.prior_mean[term]) / (
                     self.units[j] * decided
                 )
                 kept = slab * precision / (1 + slab * precision)
                 strength += estimate * estimate * precision - 1
-                evidence += 0.5 * (estimate * estimate * precision * kept - log(1 + slab * precision))
+                evidence += 0.5 * (estimate**2 * precision * kept - log(1 + slab * precision))
                 own_squares, own_used = own_squares + (kept * estimate) ** 2, own_used + kept
             chance = 1 / (1 + (1 / self.slab.share - 1) * exp(-clamp(evidence, -50, 50)))
             squares, used = squares + chance * own_squares, used + chance * own_used

@@ -89,7 +89,7 @@ cdef class Scaling(Stateful):
             if self.squares[j]:  # less its standard error
                 excess = self.steps[j] / self.squares[j] - usual
                 excess -= sqrt(variance * self.fourths[j] / self.squares[j])
-            self.prominences[j], self.wildness[j] = exp(clamp(excess, 0, 100)) if excess > 0 else 1, 0
+            self.prominences[j], self.wildness[j] = exp(min(excess, 100.0)) if excess > 0 else 1, 0
             if self.prominences[j] > WILD and self.sizes[j]:
                 self.wildness[j] = exp(usual) * self.prominences[j] / square
                 self.totals.has_wild_columns = True

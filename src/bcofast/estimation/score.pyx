@@ -94,7 +94,8 @@ cdef class ScoreModel(RefittedModel):
         if variance != NULL:
             variance[0] = (self.filter.leading_variance(self.centered, k) if self.has_fit()
                            else (tuned.blind * self.now.reach) ** 2)
-        return vec.dot(self.weights, self.centered, k) + vec.dot(self.filter.slopes, self.centered, k)
+        cdef double best = vec.dot(self.weights, self.centered, k)
+        return best + vec.dot(self.filter.slopes, self.centered, k)
 
     cdef double probe_variance(self, const double *x) noexcept nogil:
         """That of the best score; or for a context unlike any seen, that of a nearer one."""
@@ -129,6 +130,7 @@ cdef class ScoreModel(RefittedModel):
 
         Returns the doubt: the error in the loss that the best score's own error causes.
         """
+        cdef Py_ssize_t k = self.columns
         cdef double inverse = 1 / self.now.unit, squared = inverse * inverse
         variance *= squared
         slopes = write_probe(shape, self.coefficients + self.tracked, Probe(
@@ -136,8 +138,8 @@ cdef class ScoreModel(RefittedModel):
             probe.variance * squared or 0.5,
         ), variance)
         if terms != NULL:
-            vec.affine(terms, 0, (slopes.mean - slopes.played) * inverse, self.centered, self.columns)
-            memcpy(terms + self.sloped, self.centered, (self.tracked - self.sloped) * sizeof(double))
+            vec.affine(terms, 0, (slopes.mean - slopes.played) * inverse, self.centered, k)
+            memcpy(terms + k, self.centered, (self.tracked - self.sloped) * sizeof(double))
         return tuned.wild * self.scaling.wild_step(self.centered) / self.noise.now.misfit + sqrt(
             variance * ((tuned.slope_doubt * slopes.mean) ** 2
                         + (tuned.curvature_doubt * slopes.steepness) ** 2 * variance)
@@ -151,7 +153,8 @@ cdef class ScoreModel(RefittedModel):
     cdef Description describe(self, double *terms, const double *point) noexcept nogil:
         """The terms are about the filter's own weights, as in an extended Kalman filter."""
         cdef double doubt = self.write_terms(terms, point)
-        cdef double rise = vec.dot(terms + self.tracked, self.coefficients + self.tracked, PROBE_TERMS)
+        cdef const double *shape = self.coefficients + self.tracked
+        cdef double rise = vec.dot(terms + self.tracked, shape, PROBE_TERMS)
         return Description(rise - vec.dot(terms, self.filter.slopes, self.sloped), doubt, rise)
 
     cdef double squared_length(self, const double *point) noexcept nogil:
@@ -323,8 +326,9 @@ cdef class ScoreModel(RefittedModel):
             tuned.score_floor * noise / sqrt(self.memory()) * (now.unit / now.reach) ** 2
         )
         now.test_size = now.reach
+        noise *= tuned.test_stake
         for _ in range(6):
-            now.test_size *= clamp(sqrt(tuned.test_stake * noise / self.rise(now.test_size)), 0.03, 10)
+            now.test_size *= clamp(sqrt(noise / self.rise(now.test_size)), 0.03, 10)
 
 
 @cython.final

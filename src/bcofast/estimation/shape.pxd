@@ -1,4 +1,4 @@
-# The loss as a function of one miss, and a probe's terms: equations (20) and (21) of docs/method.md.
+# The loss as a function of one miss, and a probe's terms: (20) and (21) of docs/method.md.
 
 from libc.math cimport sqrt
 
