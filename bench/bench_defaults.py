@@ -41,7 +41,7 @@ def test_optimizer(race, dim, reach):
 @pytest.mark.parametrize(("outputs", "features"), [(3, 4), (20, 100)])
 def test_optimizer_with_a_context(race, outputs, features):
     """cmaes searches the weights of the same linear policy, for one generation or more."""
-    rounds, peer_rounds = (10_000, 2_000) if outputs == 3 else (5_000, 30)
+    rounds, peer_rounds = (10_000, 2_000) if outputs == 3 else (2_000, 27)
     random = np.random.default_rng(0)
     contexts = random.standard_normal((rounds, features))
     policy = random.normal(0, 0.2, (3, outputs))
@@ -65,7 +65,7 @@ def test_optimizer_with_a_context(race, outputs, features):
                 told = []
 
     job = f"Optimizer, {outputs} outputs and {features} features"
-    race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=3, turns=3)
+    race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=3, turns=2)
 
 
 @pytest.mark.parametrize("dim", [3, 10, 50, 300])

@@ -170,7 +170,7 @@ def test_terms_with_a_context_move_exactly(parts):
     features, coefficients = features_of(parts, terms, offsets), random.normal(size=terms.size)
     close(features[0, 3:13], np.r_[np.outer(offsets[0, :3], offsets[0, 3:5]).flat, offsets[0, 3:]])
     before = features @ coefficients
-    parts.move(terms, coefficients, step, ratios)
+    parts.move_coefficients(terms, coefficients, step, ratios)
     after = features_of(parts, terms, (offsets - step) / ratios) @ coefficients
     close(np.diff(after), np.diff(before))
 

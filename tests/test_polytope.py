@@ -194,9 +194,9 @@ def test_a_damaged_factorisation_is_repaired():
     rows = shapes.random_rows(8, 50)
     learner = bco.OGD(bco.Polytope(**rows), horizon=1, gradient_bound=10)
     bco.run(learner, lambda t, x: (0, np.ones(8)), 1)
-    rebuild, (kind, arguments, state) = learner.__reduce__()
+    rebuild, (labels, kind, arguments, state) = learner.__reduce__()
     state["projector"]["face"]["Q"] *= 1.001
-    damaged = rebuild(kind, arguments, state)
+    damaged = rebuild(labels, kind, arguments, state)
     x, intact = (bco.run(each, lambda t, x: (0, np.ones(8)), 1).x for each in (damaged, learner))
     np.testing.assert_allclose(x, intact, atol=1e-12)
 

@@ -216,7 +216,7 @@ FACE = "state.projector.inner.face"
         ("OGD", {f"{FACE}.size": [1], f"{FACE}.tight": [99] * 5}, "Face contradicts"),
         ("OGD", {f"{FACE}.fixed_count": [1], f"{FACE}.fixed": [-1] * 4}, "Face contradicts"),
         ("Optimizer", {"state.internal.failures.count": [10**6]}, "out of range"),
-        ("Optimizer", {"state.internal.planner.working": [-1] * 10}, "Planner contradicts"),
+        ("Optimizer", {"state.internal.solver.planner.working": [-1] * 10}, "Planner contradicts"),
         ("Optimizer", {"state.observations.losses": [1.0]}, "observations do not fit"),
         ("Tuner", {"state.internal.best": [1.0, 1.0, 1.0, 7.0]}, "contradicts"),
         ("Pseudo1dOGD", {"state.uniforms.left": [1]}, "contradicts"),

@@ -230,7 +230,8 @@ def test_files_of_every_version_open_whole(path):
         fixtures.play_tuner(learner, 30)
         assert len(learner.history) == record["rounds"] + 30
         return
-    assert learner.recommend().tolist() == record["recommendation"]
+    # A converted learner holds its weights in other coordinates.
+    assert learner.recommend().tolist() == pytest.approx(record["recommendation"], rel=1e-14, abs=0)
     go_on(learner, record["open_asks"])
     assert (learner.rounds, learner.open_asks) == (record["rounds"] + 32, 0)
     assert learner.domain.contains(learner.recommend())

@@ -35,10 +35,11 @@ def test_the_load_moves_the_best_split(example):
 def test_the_script_compares_the_policies(tmp_path, monkeypatch, capsys):
     plot = tmp_path / "service.png"
     monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setattr(sys, "argv", [EXAMPLE, "--rounds", "96", "--plot", str(plot)])
+    monkeypatch.setattr(sys, "argv", [EXAMPLE, "--rounds", "384", "--plot", str(plot)])
     runpy.run_path(EXAMPLE, run_name="__main__")
     table = [line.rsplit(maxsplit=3) for line in capsys.readouterr().out.splitlines()[1:]]
     late = {name: float(latency) for name, _, latency, _ in table}
     assert list(late) == ["left alone", "tuned, not told", "tuned, told the load", "ideal"]
     assert late["ideal"] < min(late["left alone"], late["tuned, not told"])
+    assert late["tuned, told the load"] < min(late["left alone"], late["tuned, not told"])
     assert plot.read_bytes().startswith(b"\x89PNG")

@@ -152,7 +152,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
 
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil:
         Pseudo1dLearner.propose(self, context, action, memo)
-        self.prober.commit(&self.plan)
+        self.prober.commit(&self.plan, self.point + PROBE)
         action[0] = clamp(action[0], self.bounds.low, self.bounds.high)
         return 0
 
@@ -170,9 +170,11 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         self.plan.scores = Interval(start + self.plan.scores.low, start + self.plan.scores.high)
         return start
 
-    cdef inline void narrow(self, double low, double high) noexcept nogil:
-        self.plan.scores = Interval(clamp(self.plan.scores.low, low, high),
-                                    clamp(self.plan.scores.high, low, high))
+    cdef void narrow(self, double low, double high) noexcept nogil:
+        """A best score beyond an end is still probed from that end, or it could never return."""
+        cdef double size = self.plan.scores.high / 2 - self.plan.scores.low / 2
+        self.plan.scores = Interval(clamp(min(self.plan.scores.low, high - size), low, high),
+                                    clamp(max(self.plan.scores.high, low + size), low, high))
 
     cdef int choose(self, Ask *ask) except -1 nogil:
         if not self.model.has_linear_score:
@@ -183,11 +185,19 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
                                       max(self.plan.scores.high, start))
         self.reach.narrow(&room, ask.context, ask.length)
         # The start's score is within reach, even where the range is known only roughly.
-        self.narrow(min(room.low, start), max(room.high, start))
+        room = Interval(min(room.low, start), max(room.high, start))
+        self.narrow(room.low, room.high)
         if self.has_link and (self.bounds.low > -INFINITY or self.bounds.high < INFINITY):
             self.meet_bound(self.plan.scores.low)
             self.meet_bound(self.plan.scores.high)
         self.narrow(self.limits.low, self.limits.high)
+        cdef double best = self.plan.best
+        if not self.prober.model.now.reach:
+            best = clamp(best, self.limits.low, self.limits.high)
+        if best != self.plan.best or not room.low <= best <= room.high:
+            self.plan.excess = self.plan.best - (
+                best if best != self.plan.best else clamp(best, room.low, room.high)
+            )
         (<Probe *>ask.notes)[0] = self.prober.draw(&self.plan, ask.uniforms[0])
         ask.score = ask.notes[0]
         return 0
@@ -270,7 +280,7 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
         played : float, optional
             The number that was used in place of the ask's, as after rounding.
         """
-        cdef double feedback = read_loss(loss), score
+        cdef double feedback = read_loss(loss), score, asked, beyond
         cdef double *memo = self.changed_memo
         cdef Py_ssize_t entry
         if played is None:
@@ -287,6 +297,12 @@ cdef class ContextualOptimizer(Pseudo1dLearner):
             score = self.invert(played, memo[0]) if self.has_link else played
             if isnan(score):
                 raise ValueError(f"played={played} is not a number that {self.model!r} gives")
+            if self.has_link:
+                self.model.link(memo[0], &asked)
+                self.model.link(score + (1 if score > memo[0] else -1), &beyond)
+                if fabs(beyond - played) < 1e-9 * fabs(asked - played):
+                    # The link is flat there, so the number has no score of its own.
+                    score = self.invert((asked + played) / 2, memo[0])
             memo[self.notes_start] += score - memo[0]
             self.observe(&feedback, memo)
             self.tickets.close(entry)

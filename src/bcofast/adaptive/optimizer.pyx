@@ -20,7 +20,7 @@ from bcofast.estimation.regression cimport Terms
 import numpy as np
 
 from bcofast.adaptive.frame import frame_of
-from bcofast.core.checks import count
+from bcofast.core import checks
 from bcofast.estimation.polynomial import MOST_REGRESSED
 from bcofast.sets.base import checked_domain
 
@@ -69,7 +69,7 @@ cdef class Optimizer(PointLearner):
 
     def __init__(self, domain, *, x0=None, context_size=0, rng=None):
         checked_domain(domain)
-        self.context_size = count(context_size, "context_size", least=0, most=MOST_FEATURES)
+        self.context_size = checks.count(context_size, "context_size", least=0, most=MOST_FEATURES)
         if x0 is None:
             start = domain.center
         else:

@@ -20,6 +20,7 @@ cdef struct Plan:
     Interval scores
     double best
     double variance
+    double excess  # of the best score, over the set's range; or before a model, over the bounds
     bint is_test
     # The state once it has been made.
     Schedule schedule
@@ -41,7 +42,7 @@ cdef class Prober(Stateful):
 
     cdef Plan plan(self, double *point, double uniform, Py_ssize_t open_asks) noexcept nogil
     cdef Probe draw(self, const Plan *plan, double uniform) noexcept nogil
-    cdef void commit(self, const Plan *plan) noexcept nogil
+    cdef void commit(self, const Plan *plan, const double *x) noexcept nogil
     cdef void learn(self, const double *record, const double *point, double loss,
                     Py_ssize_t open_asks) noexcept nogil
     cdef void refit(self) noexcept nogil

@@ -47,7 +47,7 @@ cdef class Prober(Stateful):
         plan.best = vec.dot(self.weights.values, x, self.columns)
         plan.variance = self.model.probe_variance(x)
         plan.schedule, plan.staircase = self.schedule, self.search.now
-        plan.schedule.told = 0
+        plan.schedule.told = plan.excess = 0
         cdef bint is_lost = self.failures.is_lost(open_asks)
         if is_lost:
             size = min(max(reach, 0.01 * spread) * self.failures.widening(), 4 * spread) * uniform
@@ -64,7 +64,9 @@ cdef class Prober(Stateful):
         plan.scores = Interval(plan.best - size, plan.best + size)
         if self.failures.count and not is_lost:
             # A margin that varies shows where a border lies. The diagonal model's is on the miss.
-            margin = self.failures.margin() / sqrt(uniform)
+            margin = self.failures.margin() * (
+                uniform if self.failures.is_due_a_test() else 1 / sqrt(uniform)
+            )
             zero = 0 if self.model.sloped else plan.best
             point[1] = point[2] = point[3] = 0
             plan.scores = Interval(
@@ -82,29 +84,37 @@ cdef class Prober(Stateful):
             return Probe(clamp(score, low, high), center, size, plan.variance)
         # The first tests take turns, as the loss may be steep on one side alone.
         if not self.model.now.reach:
-            choice = self.store.total() + <int>self.search.now.asks
+            choice = (self.store.total() & 1) + <int>clamp(self.search.now.asks, 0, 1e9)
         center, score = clamp(plan.best, low, high), high if choice & 1 else low
         if fabs(score - center) < size / 2:  # a bound is in the way
             score = low if choice & 1 else high
         return Probe(score, center, 0, plan.variance)
 
-    cdef void commit(self, const Plan *plan) noexcept nogil:
+    cdef void commit(self, const Plan *plan, const double *x) noexcept nogil:
+        """The model learns little of a best score that cannot be played, so that is moved."""
         self.schedule, self.search.now = plan.schedule, plan.staircase
+        if plan.excess and self.model.has_fit():
+            self.weights.correct(x, -plan.excess)
+        elif plan.excess and not self.model.now.reach:
+            self.weights.leap(x, -plan.excess)
+            self.model.restart(self.model.epoch_start, False)
 
     cdef void learn(self, const double *record, const double *point, double loss,
                     Py_ssize_t open_asks) noexcept nogil:
         cdef const Probe *probe = <const Probe *>point
-        cdef double reach, squared = vec.dot(point + PROBE, point + PROBE, self.columns)
+        cdef double best, reach, squared = vec.dot(point + PROBE, point + PROBE, self.columns)
         if not 1e-280 < squared < 1e280:  # no weights would have played differently
             return
         self.search.now.ceiling = max(self.search.now.ceiling, self.model.set_sd * sqrt(squared))
         if isfinite(loss) and self.failures.is_lost(open_asks):
-            self.weights.leap(point)
+            best = vec.dot(self.weights.values, point + PROBE, self.columns)
+            self.weights.leap(point + PROBE, probe.score - best)
             self.model.restart(self.store.total(), False)
+            self.search.begin(self.search.now.size)
         cdef bint is_ordinary = self.model.keep(record, point, loss)
         self.failures.note(not isfinite(loss))
-        if not probe.size and probe.score != probe.center and not self.search.is_settled():
-            self.search.observe()
+        if not probe.size and not self.search.is_settled():
+            self.search.observe(open_asks)
             reach = tuned.first_reach * self.search.now.size
             if reach > GROWTH * self.model.now.reach and (
                 self.model.now.reach or self.search.is_plausible()
@@ -147,6 +157,8 @@ cdef class Prober(Stateful):
         """A border is on the score, and each feature may move it by about the reach."""
         cdef Py_ssize_t j
         cdef double square
+        if self.failures.untried < 2 and not self.failures.seen:  # a border could explain any one
+            return
         self.scales[0] = self.model.now.reach
         for j in range(1, min(PROBE, self.failures.dim)):  # the probe's other members do not count
             self.scales[j] = 1e150
@@ -168,6 +180,6 @@ cdef class Prober(Stateful):
         self.model.now.reach = reach
         self.model.restart(self.store.dropped, False)
         self.search.begin(reach / tuned.first_reach)
-        self.search.now.evidence = tuned.settled / 2 if reach else 0
+        self.search.now.evidence = tuned.settled if reach else 0
         for _ in range(REBUILDING_FITS if reach and self.store.count else 0):
             self.refit()

@@ -26,7 +26,7 @@ cdef class ScaleSearch(Stateful):
 
     cdef void begin(self, double size) noexcept nogil
     cdef Rank rank(self, double size) noexcept nogil
-    cdef void observe(self) noexcept nogil
+    cdef void observe(self, Py_ssize_t open_asks) noexcept nogil
     cdef bint is_plausible(self) noexcept nogil
     cdef bint is_settled(self) noexcept nogil
 

@@ -7,7 +7,7 @@ cimport cython
 from libc.math cimport fabs, isfinite, isnan, log, pow
 
 from bcofast.estimation.constants cimport tuned
-from bcofast.estimation.matrices cimport sort
+from bcofast.estimation.matrices cimport clamp, sort
 from bcofast.estimation.shape cimport Probe
 
 cdef double HASTE = 3  # the factor by which tests grow, up to the cautious size
@@ -70,7 +70,7 @@ cdef class ScaleSearch(Stateful):
         cdef double beyond = max(loss - ordinary[n - 1], ordinary[0] - loss, 0.0)
         return Rank(1 + beyond / (ordinary[n - 1] - ordinary[0] + 1e-300), chance)
 
-    cdef void observe(self) noexcept nogil:
+    cdef void observe(self, Py_ssize_t open_asks) noexcept nogil:
         """The latest observation is of a test."""
         cdef Staircase *now = &self.now
         cdef const Probe *probe = <const Probe *>self.store.point(self.store.count - 1)
@@ -78,19 +78,22 @@ cdef class ScaleSearch(Stateful):
         cdef Rank rank = self.rank(size)
         if isnan(self.store.losses[self.store.count - 1]):
             return
-        if rank.surprise:
+        if size < now.size / HASTE and now.size < now.ceiling:
+            # It is late, or else rounding or a bound has cut it short.
+            now.size *= tuned.test_growth if not (open_asks and size) else 1
+        elif rank.surprise:
             now.evidence += log(HIT / rank.chance) + (rank.surprise > GROSS)
             if not self.is_plausible():
                 now.size = max(now.size, size * (tuned.test_growth if rank.surprise < 2 else 1))
             elif now.was_unusual or rank.surprise > GROSS:
-                now.size = min(now.size, size / tuned.test_shrinkage)
+                now.size = clamp(size / tuned.test_shrinkage, now.size / HASTE, now.size)
             now.was_unusual = not now.was_unusual
-        elif now.size < now.ceiling and size > now.size / HASTE:
+        elif now.size < now.ceiling:
             now.evidence = max(now.evidence + log((1 - HIT) / (1 - rank.chance)), 0.0)
             size *= HASTE if size < cautious_size(now.ceiling) / 2 else tuned.test_growth
             now.size, now.was_unusual = max(now.size, size), False
-        elif now.size >= now.ceiling or not self.store.count % 8:
-            now.evidence += 1  # noise hides the largest test that the set and the bounds allow
+        else:
+            now.evidence += 1  # noise hides the largest test that the set allows
         now.size = min(now.size, now.ceiling)
         if now.size != old:
             now.asks = 0

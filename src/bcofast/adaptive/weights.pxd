@@ -25,6 +25,7 @@ cdef class TrustedWeights(Stateful):
     cdef void follow(self, double pace) noexcept nogil
     cdef double travel(self) noexcept nogil
     cdef void retreat(self) noexcept nogil
-    cdef void leap(self, const double *point) noexcept nogil
+    cdef void leap(self, const double *x, double change) noexcept nogil
+    cdef void correct(self, const double *x, double change) noexcept nogil
     cdef int recommend(self, double *out) except -1 nogil
     cdef double find_cut(self, double *out) except -1 nogil

@@ -58,11 +58,22 @@ cdef class TrustedWeights(Stateful):
         self.model.scaling.convert(self.work, -1)
         vec.add_scaled(self.values, -0.5, self.work, self.dim)
 
-    cdef void leap(self, const double *point) noexcept nogil:
-        """Take the nearest weights that give this point's score."""
-        cdef const double *x = point + PROBE
-        cdef double miss = point[0] - vec.dot(self.values, x, self.dim)
-        vec.add_scaled(self.values, miss / vec.dot(x, x, self.dim), x, self.dim)
+    cdef void leap(self, const double *x, double change) noexcept nogil:
+        """Take the nearest weights that change this context's score by so much."""
+        cdef double squared = vec.dot(x, x, self.dim)
+        if 1e-280 < squared < 1e280:
+            vec.add_scaled(self.values, change / squared, x, self.dim)
+
+    cdef void correct(self, const double *x, double change) noexcept nogil:
+        """The same for the likeliest weights, and the model's own follow."""
+        self.model.write_covariance_times(self.work, x)
+        cdef double variance = vec.dot(self.work, x, self.dim)
+        if 1e-280 < variance < 1e280:
+            scale(self.work, change / variance, self.dim)
+            if self.model.distance(self.work) < self.model.now.reach:
+                vec.add_scaled(self.values, 1, self.work, self.dim)
+                self.model.scaling.convert(self.work, 1)
+                vec.add_scaled(self.model.filter.slopes, 1, self.work, self.dim)
 
     cdef int recommend(self, double *out) except -1 nogil:
         """The nearest weights within the set and the borders, as the posterior measures distance.

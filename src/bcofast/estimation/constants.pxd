@@ -50,6 +50,8 @@ cdef struct Constants:
     double slope_doubt
     double curvature_doubt
     double wild
+    double score_drift
+    double prominence
     double score_draw
     double blind
     double cautious

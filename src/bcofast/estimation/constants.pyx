@@ -50,8 +50,8 @@ tuned = Constants(
     optimism=2.5,  # standard errors by which a draw takes the curvature to be lower
     flattest=0.12,  # the least share of the curvature that it leaves
     # The model of ContextualOptimizer, (20) and (21).
-    weight_sd=1.8,  # of all the features' effects on the best score together, in reaches
-    set_share=0.7,  # the most that a weight's prior takes of its deviation over the set
+    weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
+    set_share=1.2,  # the most that a weight's prior takes of its deviation over the set
     score_level_sd=0.16,  # of the features' effects on the level, over the shape's scale
     first_shape=1.4,  # the shape's first scale, over the first slope
     shape_mean=0.38,  # the first guess at its two broad terms, over that scale
@@ -62,6 +62,8 @@ tuned = Constants(
     slope_doubt=9,  # the rise that the best score's error counts as, through the slope
     curvature_doubt=1.4,  # and through the curvature
     wild=0.38,  # the share of a feature's great steps in the loss that counts as noise
+    score_drift=9,  # in place of drift_evidence, as the slopes are known only to first order
+    prominence=0.4,  # how far a feature that makes the loss leap is taken to move the best score
     # Its probes, (22) and (23).
     score_draw=1.4,  # the larger probe, in standard deviations of the best score
     blind=0.8,  # that deviation while there is no fit, in reaches

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.features cimport PRODUCT, UNUSED, Feature
-from bcofast.estimation.matrices cimport clear
+from bcofast.estimation.matrices cimport clamp, clear
 from bcofast.estimation.relevance cimport Slab
 from bcofast.estimation.regression cimport AXES, BOWL, BULK, CUBES, EXCESS, LEVELS, POLICY, Terms
 
@@ -29,11 +29,11 @@ cdef class PolicyModel(PolynomialModel):
     def __init__(self, Py_ssize_t outputs, Py_ssize_t curved, Py_ssize_t action_size,
                  Py_ssize_t context_size):
         cdef Py_ssize_t k = context_size, fixed = min(k, MOST_FIXED)
-        self.steering = min(k + 6 + k // 4, MOST_POLICY_TERMS // max(outputs, 1))
+        self.steering = min(max(k + 4 + k // 5, 7), MOST_POLICY_TERMS // max(outputs, 1))
         # Without room for every column to steer, the evidence chooses those that do.
         cdef Py_ssize_t first_fixed = 0 if k + 4 <= self.steering else self.steering
         cdef Py_ssize_t count = max(self.steering, first_fixed + fixed)
-        count += 3 + min(k * (k + 1), MOST_PAIRED * (MOST_PAIRED + 1)) // 2
+        count += 2 + min(k * (k + 1), MOST_PAIRED * (MOST_PAIRED + 1)) // 2
         PolynomialModel.__init__(self, Terms(outputs, curved, count, self.steering),
                                  action_size + k)
         self.context = Features(self.store, k, count)
@@ -209,6 +209,8 @@ cdef class PolicyModel(PolynomialModel):
     cdef void update_prior(self) noexcept nogil:
         self.slope_prior.update(self.posterior, self.variances, Slab(self.policy_guess(), 0.5), 1)
         self.level_prior.update(self.posterior, self.variances, Slab(self.level_guess(), 0.5), 1)
+        if self.drift.now.wins > 1:  # an effect that drifts through zero must not be switched off
+            self.slope_prior.begin(self.slope_prior.slab.variance, self.slope_prior.slab.share)
         PolynomialModel.update_prior(self)
 
     # Choosing features.
@@ -219,7 +221,9 @@ cdef class PolicyModel(PolynomialModel):
     cdef void review(self) noexcept nogil:
         cdef Py_ssize_t i, j, n = self.steering
         cdef double *importances = self.selection.importances
-        self.review_due = self.store.total() + <int64_t>(REVIEW_SPACING * self.memory())
+        self.review_due = self.store.total() + <int64_t>clamp(
+            REVIEW_SPACING * self.memory(), 0, 1e9
+        )
         self.write_scores()
         clear(importances, self.context.size)
         for j in range(self.context.count):

@@ -35,7 +35,8 @@ cdef class PolynomialModel(RefittedModel):
         self.terms, self.size = terms, terms.size
         self.sloped, self.tracked = terms.starts[LEVELS], terms.starts[BOWL]
         self.sharing = tuned.sharing
-        self.budget = BUDGET * (1 + (terms.outputs / 28.0) ** 2 + (terms.steering / 28.0) ** 2)
+        self.budget = BUDGET * ((0.3 if terms.steering else 1) + (terms.outputs / 28.0) ** 2)
+        self.budget += BUDGET * (terms.steering / 50.0) ** 2
         RefittedModel.__init__(self, terms.dim, action_size, terms.outputs,
                                SlopeFilter(self.tracked, False),
                                Curvature(terms.curved, terms.direction == NULL))

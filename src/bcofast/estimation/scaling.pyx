@@ -7,6 +7,7 @@ from bcofast.estimation.matrices cimport clamp, clear
 
 cdef double LEAP = 2  # a value counts as at most this many ranges beyond those before it
 cdef double LEAST_ROWS = 5  # that show a range
+cdef double LONGEST_STEP = 12  # in e-folds beyond the usual one
 cdef double WILD = 10  # a prominence
 
 
@@ -33,7 +34,10 @@ cdef class Scaling(Stateful):
         cdef double leap = LEAP if totals.count >= LEAST_ROWS else 1e200
         cdef bint is_novel = False
         if totals.count:
-            step = log(step) if step else totals.steps / max(totals.count - 1, 1.0)
+            value = totals.steps / max(totals.count - 1, 1.0)
+            step = log(step) if step else value
+            if totals.count > LEAST_ROWS:  # one outlier must not make a column seem wild
+                step = min(step, value + LONGEST_STEP)
             totals.steps += step
             totals.squared_steps += step * step
         for j in range(self.size):

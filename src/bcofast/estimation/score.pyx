@@ -26,9 +26,8 @@ from bcofast.estimation.shape cimport (
 from bcofast.estimation.tracking cimport SlopeFilter
 
 # The most features that are regressed, and the most on which the level may depend.
-MOST_REGRESSED, MOST_LEVELS = 256, 64
-cdef double BUDGET = 4e6  # for refits, in multiplications
-cdef double RELEVANT = 0.9  # the share of the features that the prior expects to matter
+MOST_REGRESSED, MOST_LEVELS = 256, 32
+cdef double BUDGET = 3e6  # for refits, in multiplications
 cdef double SHARING = 0.015  # the doubt, which is most of the misfit, is not shared between rows
 
 
@@ -45,9 +44,10 @@ cdef class ScoreModel(RefittedModel):
         self.columns, self.set_sd, self.sloped = k, set_sd, 0 if is_diagonal else k
         self.tracked = self.sloped * (2 if k <= MOST_LEVELS else 1)
         self.size, self.nuisance = self.tracked + PROBE_TERMS, 1
-        self.sharing, self.budget = SHARING, BUDGET * (1 + (self.sloped / 10.0) ** 2)
+        self.sharing, self.budget = SHARING, BUDGET * (1 + (self.sloped / 25.0) ** 2)
         RefittedModel.__init__(self, PROBE + (1 if is_diagonal else k), record_size, 1,
                                SlopeFilter(max(self.tracked, k), is_diagonal), Curvature(0, False))
+        self.drift.evidence = tuned.score_drift
         self.scaling, self.weight_prior = Scaling(k), Relevance(0, k, 1)
         self.level_prior = Relevance(self.sloped, self.tracked - self.sloped, 1)
         self.keep_part("scaling", self.scaling)
@@ -207,7 +207,11 @@ cdef class ScoreModel(RefittedModel):
         if self.tracked > self.sloped:
             self.scaling.convert(self.coefficients + self.sloped, sign)
 
-    # The prior.
+    cdef double least_noise(self) noexcept nogil:
+        """With less, the shape's own error would pass for a jump once an exact loss settles."""
+        return max(1e-4 * self.scales.slope, RefittedModel.least_noise(self))
+
+    # The prior. No weight is switched off, as one that drifts through zero would stay there.
 
     cdef void find_units(self) noexcept nogil:
         """A feature moves the best score by about the reach, as far as the set allows.
@@ -218,7 +222,7 @@ cdef class ScoreModel(RefittedModel):
         cdef double size, effect, most, slab_sd = sqrt(self.weight_prior.slab.variance)
         for j in range(k):
             size, effect = self.scaling.sizes[j], sqrt(self.scaling.prominences[j])
-            effect *= clamp(self.now.test_size / self.now.reach, 1, effect)
+            effect *= clamp(tuned.prominence * self.now.test_size / self.now.reach, 1, effect)
             # The size of a normal feature is √3 times its deviation.
             self.sizes[j], most = size / (effect * sqrt(3)), tuned.set_share * self.set_sd
             if j == self.scaling.pivot:
@@ -229,10 +233,19 @@ cdef class ScoreModel(RefittedModel):
                 self.level_prior.units[j] = 1 / size if size else 0
 
     cdef double weight_guess(self) noexcept nogil:
-        cdef Py_ssize_t j, live = 0
+        """The features share the reach, but the set gives faint ones less than their part."""
+        cdef Py_ssize_t j
+        cdef double whole = (tuned.weight_sd * self.now.reach) ** 2, part, live = 0
+        cdef double most = tuned.set_share * self.set_sd
         for j in range(self.columns):
             live += self.scaling.sizes[j] > 0
-        return (tuned.weight_sd * self.now.reach) ** 2 / max(live, 1)
+        part = whole / max(live, 1.0)
+        for _ in range(0 if self.sloped else 8):
+            live = 0
+            for j in range(self.columns):
+                live += min((most * self.scaling.sizes[j]) ** 2 / part, 1.0)
+            part = whole / max(live, 1.0)
+        return part
 
     cdef double level_guess(self) noexcept nogil:
         return (tuned.score_level_sd * self.scales.slope) ** 2 / self.columns
@@ -245,7 +258,7 @@ cdef class ScoreModel(RefittedModel):
         if not self.follows_jump:  # the context, and not the probes, gave most of the first spread
             self.noise.reset(self.noise.now.sd * tuned.score_noise)
         self.now.least_curvature, self.now.typical = 0.1 * self.noise.now.sd, self.now.reach**2
-        self.weight_prior.begin(self.weight_guess(), RELEVANT)
+        self.weight_prior.begin(self.weight_guess(), 1)
         self.level_prior.begin(self.level_guess(), 0.5)
         self.set_prior(True)
         memcpy(shape, self.posterior.prior_mean + self.tracked, PROBE_TERMS * sizeof(double))
@@ -302,9 +315,7 @@ cdef class ScoreModel(RefittedModel):
         cdef const double *shape = self.coefficients + self.tracked
         cdef double squares = vec.dot(shape, shape, EVEN_TERMS)
         squares += vec.sum(self.variances + self.tracked, 2)
-        if self.sloped:  # the slab stays near the reach, as terms of the wrong scale would feed it
-            self.weight_prior.update(self.posterior, self.variances,
-                                     Slab(self.weight_guess(), RELEVANT), 2 + 3 * self.columns)
+        self.weight_prior.begin(self.weight_guess(), 1)
         self.level_prior.update(self.posterior, self.variances, Slab(self.level_guess(), 0.5), 1)
         self.scales.slope = sqrt(self.scales.slope) * sqrt(sqrt(0.7 * squares))
 

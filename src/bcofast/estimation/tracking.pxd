@@ -56,6 +56,7 @@ cdef struct DriftState:
 cdef class Drift(Stateful):
     # Rival estimates of the slopes that forget faster, held as differences from the filter's.
     cdef Py_ssize_t size
+    cdef double evidence  # that a rival needs
     cdef DriftState now
     cdef double *differences
 

@@ -85,7 +85,7 @@ cdef class SlopeFilter(Stateful):
 @cython.final
 cdef class Drift(Stateful):
     def __init__(self, Py_ssize_t size):
-        self.size = size
+        self.size, self.evidence = size, tuned.drift_evidence
         self.keep_struct("now", &self.now, sizeof(DriftState))
         self.differences = self.keep_doubles("differences", RIVALS * size)
 
@@ -105,7 +105,7 @@ cdef class Drift(Stateful):
         cdef double ratio = 1, missed, share
         cdef double *difference
         # A moving optimum is likelier if it has moved before, or if the level wanders.
-        cdef double needed = tuned.drift_evidence * (0.7 if level_drifts else 1) / (
+        cdef double needed = self.evidence * (0.7 if level_drifts else 1) / (
             1 + 0.5 * min(self.now.wins, 2.0)
         )
         # After one win, which may be luck, the memory soon grows back.
