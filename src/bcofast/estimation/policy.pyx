@@ -29,7 +29,7 @@ cdef class PolicyModel(PolynomialModel):
     def __init__(self, Py_ssize_t outputs, Py_ssize_t curved, Py_ssize_t action_size,
                  Py_ssize_t context_size):
         cdef Py_ssize_t k = context_size, fixed = min(k, MOST_FIXED)
-        self.steering = min(max(k + 4 + k // 5, 7), MOST_POLICY_TERMS // max(outputs, 1))
+        self.steering = min(max(k + 4 + k // 5, 8), MOST_POLICY_TERMS // max(outputs, 1))
         # Without room for every column to steer, the evidence chooses those that do.
         cdef Py_ssize_t first_fixed = 0 if k + 4 <= self.steering else self.steering
         cdef Py_ssize_t count = max(self.steering, first_fixed + fixed)
