@@ -163,7 +163,9 @@ def compare(problems, idle, players):
         table[name] = ours, *others = np.mean(shares, axis=0)
         ratios.append(ours / min(1, *others))
         print(f"| {name} | {' | '.join(f'{x:.3g}' for x in table[name])} | {ratios[-1]:.2f} |")
-    print(f"| geometric mean |{' |' * len(players)} {statistics.geometric_mean(ratios):.2f} |\n")
+    # A learner that beats the comparator has no ratio.
+    mean = statistics.geometric_mean([ratio for ratio in ratios if ratio > 0])
+    print(f"| geometric mean |{' |' * len(players)} {mean:.2f} |\n")
     return table
 
 
