@@ -19,8 +19,9 @@ cdef enum:
 cdef class TrustedWeights(Stateful):
     def __init__(self, ScoreModel model not None, Failures failures not None, Projector projector,
                  start):
-        """The projector is for recommendations alone, so its state is not kept."""
+        """The projector is for recommendations alone, so that they change no later play."""
         self.model, self.failures, self.projector = model, failures, projector
+        self.keep_part("projector", projector)
         self.dim, self.start = model.columns, self.constant(start)
         model.played = self.values = self.keep_doubles("values", self.dim)
         self.work = self.scratch(self.dim)
