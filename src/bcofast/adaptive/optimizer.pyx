@@ -131,7 +131,6 @@ cdef class Optimizer(PointLearner):
         self.keep_part("solver", self.solver)
         if self.context_size:
             self.keep_part("steering", self.steering)
-            self.keep_part("adviser", self.adviser)
         self.keep_part("control", self.control)
         self.keep_part("sphere", self.sphere)
         self.normals = self.keep_doubles("normals", self.drawn + EXTRA_NORMALS)
