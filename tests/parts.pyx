@@ -167,7 +167,7 @@ def has_crept_up(ChangePoints changes, level, is_early, sd):
 
 
 def calm_since(Observations store, first, sd):
-    return tracking.calm_since(store, first, sd)
+    return tracking.calm_since(store.losses, first, store.count, sd)
 
 
 # Noise.

@@ -1,6 +1,8 @@
 from libc.stdint cimport int64_t
 
 from bcofast.adaptive.control cimport Control
+from bcofast.adaptive.limits cimport Limits
+from bcofast.adaptive.pacing cimport Pacing
 from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.solving cimport Solver
 from bcofast.adaptive.steering cimport Steering
@@ -24,6 +26,11 @@ cdef class Optimizer(PointLearner):
     cdef LossModel model
     cdef Failures failures
     cdef TrustRegion region
+    cdef Limits limiting
+    cdef Pacing pacing
+    cdef double *max_steps  # or NULL
+    cdef bint is_box
+    cdef bint is_comparable  # whether two losses show which action is better, without the model
     cdef Solver solver
     cdef Planner planner  # the solver's
     cdef Control control
@@ -49,15 +56,19 @@ cdef class Optimizer(PointLearner):
     cdef double *slopes
     cdef double *step
     cdef double *point
+    cdef double *rounded  # a point, too
     cdef double *planned  # an action
+    cdef double *spare  # another
     cdef double *work
     cdef double *scales
 
-    cdef int set_up(self, object domain, object start, object action, Py_ssize_t categories,
-                    object rng) except -1
+    cdef int set_up(self, object domain, object frame, object action, Py_ssize_t categories,
+                    object limits, object rng) except -1
     cdef LossModel new_model(self)
     cdef int keep_state(self) except -1
     cdef void begin(self) noexcept nogil
+    cdef int close_played(self, double loss, object measured, object played,
+                          object ticket) except -1
     cdef int rebuild(self, dict state) except -1
     cdef int check_record(self, const double *record) except -1
 
@@ -68,10 +79,14 @@ cdef class Optimizer(PointLearner):
     cdef void leave(self, const double *best, double *action, Py_ssize_t axis,
                     double sign) noexcept nogil
     cdef void find_least_steps(self) noexcept nogil
-    cdef void pick_categories(self, double *point, double margin) noexcept nogil
+    cdef void pick_categories(self, double *point, double margins) noexcept nogil
+    cdef double shorten(self, double *action) noexcept nogil
 
     cdef void place(self, const double *record, double *point) noexcept nogil
-    cdef double margin(self, double margins) noexcept nogil
+    cdef int realise_safely(self, Solver solver, double *action, double margins) except -1 nogil
+    cdef bint has_plan(self) noexcept nogil
+    cdef Py_ssize_t group_size(self) noexcept nogil
+    cdef void replay(self, double *action) noexcept nogil
     cdef int solve(self, double margins, bint is_central) except -1 nogil
     cdef int plan(self) except -1 nogil
     cdef int plan_for_refit(self) except -1 nogil
@@ -80,9 +95,10 @@ cdef class Optimizer(PointLearner):
     cdef int probe(self, const double *context, double *action) except -1 nogil
     cdef int probe_blindly(self, double radius) except -1 nogil
     cdef double probe_border(self, Py_ssize_t axis) noexcept nogil
-    cdef void draw_slopes(self, double share) noexcept nogil
+    cdef void draw_slopes(self) noexcept nogil
     cdef double force_step(self, Py_ssize_t axis) noexcept nogil
-    cdef void record(self, const double *action, double loss) noexcept nogil
+    cdef void record(self, const double *record, double loss, double seed,
+                     const double *measured) noexcept nogil
     cdef void note_success(self, const double *point, double loss, bint was_lost) noexcept nogil
     cdef void refit(self, bint with_model) noexcept nogil
     cdef double predict(self, const double *action) noexcept nogil

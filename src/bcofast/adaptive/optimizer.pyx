@@ -3,19 +3,23 @@
 docs/method.md states the method, and `estimation` holds the model.
 """
 
-from libc.math cimport INFINITY, fabs, isfinite, isnan, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, isnan, nextafter, sqrt
 from libc.string cimport memcpy
 
 from bcofast.core.arrays cimport address, all_finite, new_vector, read_vector
 from bcofast.core.kernels cimport vec
+from bcofast.core.learner cimport ONE_CONTEXT, expect_context, read_loss, read_number
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.failures cimport PATIENCE
-from bcofast.estimation.matrices cimport clamp
+from bcofast.estimation.limit cimport Estimate, Limit
+from bcofast.estimation.matrices cimport clamp, clear
 from bcofast.estimation.model cimport DiagonalModel
 from bcofast.estimation.observations cimport bounded_loss
 from bcofast.estimation.policy cimport PolicyModel
 from bcofast.estimation.polynomial cimport PolynomialModel
 from bcofast.estimation.regression cimport Terms
+
+import warnings
 
 import numpy as np
 
@@ -25,14 +29,14 @@ from bcofast.estimation.polynomial import MOST_REGRESSED
 from bcofast.sets.base import checked_domain
 
 #: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
-REVISION = 2
-STABLE = ("rounds", "failed", "tickets", "observations")
+REVISION = 3
+STABLE = ("rounds", "failed", "tickets", "observations", "pacing")
 #: The most numbers in a context, and the most coordinates that may depend on one.
 MOST_FEATURES, MOST_OUTPUTS = 1_000, 128
 
 # With nothing to go by, the search widens by the first in each round, up to the second.
 cdef double WIDENING = 1.3, WIDEST = 1e12
-cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
+cdef double REACHED = 0.5  # a draw is played again until a limited step covers this share of it
 cdef double ZOOM = 0.1  # of the widths, when the model has failed at their scale
 
 cdef enum:
@@ -40,9 +44,49 @@ cdef enum:
     MOST_DELAY = 32  # rounds that the centre waits for open asks, as some are never told
     LEAST_AXIS_SPACING = 10  # rounds between two probes of an axis
     CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
+    MOST_LIMITS = 32
     REBUILDING_FITS = 4
+    ROUNDINGS = 4  # tries at rounding within the limits
+    LARGEST_GROUP = 8  # asks with one seed
     EXTRA_NORMALS = 3  # in a draw, for its length and its margin
     PADDING = 9  # the filter reads and writes whole rows
+
+
+def warn_of_breach(name):
+    warnings.warn(f"no point has been found that keeps the limit {name}. The recommendation is the "
+                  "least breach so far.", RuntimeWarning, stacklevel=2)
+
+
+def checked_limits(limits):
+    bounds = checks.set_data([] if limits is None else limits, "limits", ndim=1)
+    if len(bounds) > MOST_LIMITS:
+        raise ValueError(f"there are {len(bounds):,} limits; the most is {MOST_LIMITS}")
+    return bounds
+
+
+def checked_steps(max_step, dim):
+    steps = checks.set_data(max_step, "max_step", ndim=1, infinite=True)
+    if np.ndim(max_step) and len(steps) != dim:
+        raise ValueError(f"max_step must be one number or {dim}, not {len(steps)}")
+    if not (steps > 0).all():
+        raise ValueError(f"max_step must be positive, not {steps.min():g}")
+    return checks.frozen(np.full(dim, steps))
+
+
+cdef list read_measured(object measured, Py_ssize_t count, double loss):
+    if measured is None:
+        if count and isfinite(loss):
+            raise TypeError(f"tell needs measured=, with a value for each of the {count} limits")
+        return [NAN] * count
+    values = measured.tolist() if isinstance(measured, np.ndarray) else measured
+    if not isinstance(values, (list, tuple)):
+        values = list(values) if np.ndim(values) else [values]
+    if len(values) != count:
+        raise ValueError(f"measured has {len(values)} values, but there are {count} limits")
+    return [
+        value if type(value) is float else read_number(value, f"measured[{k}]")
+        for k, value in enumerate(values)
+    ]
 
 
 cdef class Optimizer(PointLearner):
@@ -67,9 +111,14 @@ cdef class Optimizer(PointLearner):
     rng : seed or Generator, optional
     """
 
-    def __init__(self, domain, *, x0=None, context_size=0, rng=None):
-        checked_domain(domain)
+    def __init__(self, domain, x0=None, *, context_size=0, limits=None, max_step=None,
+                 seeded=False, rng=None):
+        checked_domain(domain, may_be_open=True)
         self.context_size = checks.count(context_size, "context_size", least=0, most=MOST_FEATURES)
+        self.seeded, limits = checks.flag(seeded, "seeded"), checked_limits(limits)
+        if x0 is None and not domain.is_bounded:
+            raise ValueError(f"coordinate {domain._open_coordinate} has an open range, so it needs "
+                             "a start: give x0")
         if x0 is None:
             start = domain.center
         else:
@@ -80,19 +129,28 @@ cdef class Optimizer(PointLearner):
             # The settings keep the projection, as its last bits depend on the set's warm start.
             start = x0 = x0 if domain.contains(x0, tol=0) else nearest
         start = np.clip(start, *domain._bounds)
-        self.set_up(domain, start, start, 0, rng)
+        if max_step is not None:
+            max_step = checked_steps(max_step, domain.dim)
+            self.max_steps = self.hold(max_step)
+        self.set_up(domain, frame_of(domain, start), start, 0, limits, rng)
         self.begin()
-        self.build(dict(domain=domain, x0=x0, context_size=self.context_size),
-                   self.store.action_size)
+        settings = dict(domain=domain, x0=x0, context_size=self.context_size, limits=limits,
+                        max_step=max_step, seeded=self.seeded)
+        self.build(settings, self.store.action_size + self.seeded)
 
-    cdef int set_up(self, object domain, object start, object action, Py_ssize_t categories,
-                    object rng) except -1:
-        """`start` is the first point of the set, and `action` what is played there."""
-        frame = frame_of(domain, start)
+    cdef int set_up(self, object domain, object frame, object action, Py_ssize_t categories,
+                    object limits, object rng) except -1:
+        """`action` is the first to play."""
         self.map, self.action_size = frame.map, len(action)
         self.curved, self.size = self.map.local_dim, self.map.local_dim + categories
         self.model = self.new_model()
+        if self.seeded:
+            self.model.use_seeds()
         self.store, self.region = self.model.store, TrustRegion(frame, self.model)
+        self.limiting, self.pacing = Limits(limits, self.region), Pacing(action)
+        self.measured_size, self.feedback_size = len(limits), 1 + len(limits)
+        self.is_comparable = not (self.context_size or self.seeded or len(limits))
+        self.is_box = frame.chart is None
         self.control = Control(self.store, np.r_[action, np.zeros(self.context_size)])
         self.drawn = border_dim = self.size
         if self.context_size:
@@ -100,17 +158,18 @@ cdef class Optimizer(PointLearner):
             self.drawn = self.model.filter.size
             border_dim += self.steering.model.steering
         self.failures = Failures(self.store, border_dim)
-        self.solver = Solver(domain, frame, self.region, self.failures)
+        self.solver = Solver(domain, frame, self.limiting, self.failures)
         self.planner = self.solver.planner
         if self.context_size:
-            self.adviser = Solver(domain, frame, self.region, self.failures)
+            self.adviser = Solver(domain, frame, self.limiting, self.failures)
         self.sphere = Sphere(rng, self.drawn + EXTRA_NORMALS)
         self.keep_state()
         self.slopes = self.scratch(self.size + PADDING)
         self.step = self.scratch(self.drawn + PADDING)
         self.coefficients = self.scratch(self.drawn + PADDING) if self.context_size else self.slopes
-        self.point, self.work = self.scratch(self.model.dim), self.scratch(domain.dim)
-        self.planned, self.scales = self.scratch(self.store.action_size), self.scratch(border_dim)
+        self.point, self.rounded = self.scratch(self.model.dim), self.scratch(self.model.dim)
+        self.planned, self.spare = self.scratch(self.store.action_size), self.scratch(len(action))
+        self.work, self.scales = self.scratch(domain.dim), self.scratch(border_dim)
         self.accepts_infinity, self.rebuilt_at = True, -1
 
     cdef LossModel new_model(self):
@@ -128,6 +187,8 @@ cdef class Optimizer(PointLearner):
         self.keep_part("model", self.model)
         self.keep_part("failures", self.failures)
         self.keep_part("region", self.region)
+        self.keep_part("limits", self.limiting)
+        self.keep_part("pacing", self.pacing)
         self.keep_part("solver", self.solver)
         if self.context_size:
             self.keep_part("steering", self.steering)
@@ -151,10 +212,110 @@ cdef class Optimizer(PointLearner):
         self.find_least_steps()
         self.locate(self.best, self.point)
         self.region.begin(self.point)
+        self.limiting.begin()
         if self.context_size:
             memcpy(self.steering.least_played, self.point, self.curved * sizeof(double))
             memcpy(self.steering.most_played, self.point, self.curved * sizeof(double))
         self.solver.prepare(False)
+
+    def tell(self, loss, *, ticket=None, measured=None, played=None):
+        """Report the loss of an open ask.
+
+        Parameters
+        ----------
+        loss : float
+            NaN for a failed measurement, and +inf for a point that is unacceptable.
+        ticket : int, optional
+            The ask's `ticket`. Without it, exactly one ask must be open.
+        measured : list of float
+            A value for each of the `limits`. It may be left out if the loss is not finite.
+        played : array_like, optional
+            The point of the set that was used in place of the one asked.
+        """
+        cdef double value = read_loss(loss)
+        if measured is None and played is None and not self.measured_size:
+            self.close_ask(&value, ticket)
+            return
+        if played is not None:
+            played = read_vector(played, self.dim, "played")
+            if not self.domain.contains(played):
+                raise ValueError(f"what was played, {played}, is outside the set")
+        self.close_played(value, read_measured(measured, self.measured_size, value), played, ticket)
+
+    def recommend(self, context=None):
+        """The best guess now, without exploration. It warns if that is over a limit.
+
+        Parameters
+        ----------
+        context : array_like, mapping or pandas row, optional
+            As for `ask`. Without one, the guess is for a typical context.
+        """
+        point = PointLearner.recommend(self, context)
+        if self.measured_size:
+            for k in np.flatnonzero(self.estimate_limits(point, context)[:, 1] > self.limits):
+                warn_of_breach(f"limits[{k}], which is {self.limits[k]:g}")
+        return point
+
+    def estimate_limits(self, x, context=None):
+        """The mean of each measured quantity at a point, as a row of (estimate, low, high).
+
+        The last two are a 95% interval from the local model, which holds near recent asks.
+        A row is NaN before the first measurement.
+
+        Parameters
+        ----------
+        x : array_like
+        context : array_like, mapping or pandas row, optional
+            As for `recommend`.
+        """
+        cdef Py_ssize_t k
+        cdef Estimate found
+        cdef bint takes_hold = not self.is_in_own_run()
+        x, rows = read_vector(x, self.action_size, "x"), []
+        if not self.is_allowed(<double *>address(x)):
+            raise ValueError(f"{x} is out of range")
+        if takes_hold:
+            self.acquire()
+        try:
+            self.locate(<double *>address(x), self.point)
+            if context is not None:
+                expect_context(self)
+                context = self.read_contexts(context, ONE_CONTEXT)
+                self.check_context(<double *>address(context))
+            if self.context_size:
+                self.steering.model.locate(self.point,
+                                           NULL if context is None else <double *>address(context))
+            for k in range(self.measured_size):
+                found = (<Limit>self.limiting.limits[k]).estimate(self.point)
+                error = 1.96 * found.sd + found.misfit
+                rows.append([(<Limit>self.limiting.limits[k]).value(found.mean + shift)
+                             for shift in (0, -error, error)])
+        finally:
+            if takes_hold:
+                self.release()
+        return np.reshape(rows, (self.measured_size, 3))
+
+    @property
+    def limits(self):
+        """The upper bounds on the means of the measured quantities."""
+        return self.settings["limits"]
+
+    cdef int close_played(self, double loss, object measured, object played,
+                          object ticket) except -1:
+        """`measured` has been checked, and so has the action `played`, which may be None."""
+        cdef Py_ssize_t k, entry
+        cdef double[1 + MOST_LIMITS] feedback
+        feedback[0] = loss
+        for k in range(self.measured_size):
+            feedback[1 + k] = measured[k]
+        self.acquire()
+        try:
+            entry = self.tickets.find(ticket)
+            if played is not None and loss != -INFINITY:
+                memcpy(self.tickets.memo(entry), address(played), self.action_size * sizeof(double))
+            self.redeem(entry, feedback)
+        finally:
+            self.release()
 
     # Saving. The stable part is in the user's terms, and the rest can be rebuilt from it.
 
@@ -172,17 +333,24 @@ cdef class Optimizer(PointLearner):
         PointLearner.restore(self, state["internal"] | {name: state[name] for name in STABLE})
         for row in range(self.store.count):
             self.place(self.store.action(row), self.store.point(row))
+        for row in range(self.limiting.count):
+            (<Limit>self.limiting.limits[row]).write_responses()
+        if self.seeded:
+            self.model.contrasts.update()
         self.solver.prepare(True)
 
     cdef int rebuild(self, dict state) except -1:
         """Learn from the saved observations again, and go on from the saved recommendation."""
         cdef Py_ssize_t row
         best = read_vector(state["recommendation"], self.action_size, "the saved recommendation")
-        fresh = PointLearner.snapshot(self) | {name: state[name] for name in STABLE}
+        fresh = PointLearner.snapshot(self) | {n: state[n] for n in STABLE if n in state}
         PointLearner.restore(self, fresh | {"best": best})
         saved = self.store.snapshot()
         cdef const double *actions = <double *>address(saved["actions"])
         cdef const double *losses = <double *>address(saved["losses"])
+        seeds = saved["seeds"] if self.seeded else np.zeros(self.store.count)
+        columns = [saved[f"measured_{k}"] for k in range(self.measured_size)]
+        cdef const double *measured = self.hold(np.transpose(columns))
         self.store.inferred = self.store.row_of(self.store.inferred)
         self.store.count = self.store.dropped = 0
         self.locate(self.best, self.point)
@@ -191,11 +359,12 @@ cdef class Optimizer(PointLearner):
         for row in range(len(saved["losses"])):
             if self.context_size:  # the policy is in no file, so it is learnt along the way
                 self.plan_for_refit()
-            self.record(actions + row * self.store.action_size, losses[row])
+            self.record(actions + row * self.store.action_size, losses[row], seeds[row],
+                        measured + row * self.measured_size)
         self.locate(<double *>address(best), self.region.center)
         for _ in range(REBUILDING_FITS):
             if self.context_size and self.model.has_fit():
-                self.steering.plan_policy(self.solver, self.point, self.margin(1))
+                self.steering.plan_policy(self.solver, self.point, 1)
             self.refit(True)
         memcpy(self.best, address(best), self.action_size * sizeof(double))
         self.rebuilt_at, self.has_asked = self.store.total(), self.tickets.issued > 0
@@ -212,7 +381,8 @@ cdef class Optimizer(PointLearner):
                 return False
             self.check_record(self.tickets.memo(i))
         return (self.is_allowed(self.best) and self.is_allowed(self.control.challenger)
-                and self.is_allowed(self.control.incumbent) and PointLearner.is_consistent(self))
+                and self.is_allowed(self.control.incumbent)
+                and self.is_allowed(self.pacing.previous) and PointLearner.is_consistent(self))
 
     cdef int check_record(self, const double *record) except -1:
         if not all_finite(record, self.action_size):
@@ -245,20 +415,48 @@ cdef class Optimizer(PointLearner):
     cdef void find_least_steps(self) noexcept nogil:
         """Write the trust region's `least_steps`, as they are near `best`."""
 
-    cdef void pick_categories(self, double *point, double margin) noexcept nogil:
+    cdef void pick_categories(self, double *point, double margins) noexcept nogil:
         """Write the point's coordinates after the curved ones, for the present `slopes`."""
+
+    cdef double shorten(self, double *action) noexcept nogil:
+        """Keep the step limits. Returns the share of the step that is left."""
+        cdef Py_ssize_t i
+        cdef double value, step, low, high
+        for i in range(self.action_size):
+            value, step = self.pacing.previous[i], self.max_steps[i]
+            low, high = value - step, value + step
+            self.pacing.lowest[i] = nextafter(low, value) if value - low > step else low
+            self.pacing.highest[i] = nextafter(high, value) if high - value > step else high
+        return self.pacing.shorten(action, self.action_size,
+                                   self.is_box and not self.planner.half_spaces)
 
     # Planning.
 
-    cdef double margin(self, double margins) noexcept nogil:
-        return margins * self.failures.margin() if self.failures.count else 0
+    cdef bint has_plan(self) noexcept nogil:
+        """Whether the models say where to go."""
+        return self.model.has_fit() and not self.limiting.is_unknown()
+
+    cdef int realise_safely(self, Solver solver, double *action, double margins) except -1 nogil:
+        """Realise `point`. Where that breaks a limit, round more of its values the safe way."""
+        cdef Py_ssize_t i, turn
+        self.realise(solver, self.point, action)
+        for turn in range(1, ROUNDINGS + 1 if self.is_discrete and self.limiting.count else 0):
+            memcpy(self.rounded, self.point, self.model.dim * sizeof(double))
+            self.locate(action, self.rounded)
+            if not self.limiting.write_retreat(self.step, self.rounded, margins):
+                break
+            for i in range(self.curved):
+                self.rounded[i] = self.point[i] + copysign(
+                    self.region.least_steps[i] * turn / (2 * ROUNDINGS), self.step[i]
+                )
+            self.realise(solver, self.rounded, action)
+        return 0
 
     cdef int solve(self, double margins, bint is_central) except -1 nogil:
-        """Write the best `point` for `slopes`, this many margins from each border."""
+        """Write the best `point` for `slopes`, this many margins inside each border and limit."""
         cdef Py_ssize_t i
-        cdef double margin = self.margin(margins)
-        self.pick_categories(self.point, margin)
-        self.solver.solve(self.point, self.slopes, margin, is_central)
+        self.pick_categories(self.point, margins)
+        self.solver.solve(self.point, self.slopes, margins, is_central)
         for i in range(self.curved if self.tickets.open_count and not is_central else 0):
             self.point[i] += self.region.nudge(i, min(fabs(self.normals[i]), 1.0))
         return 0
@@ -266,7 +464,9 @@ cdef class Optimizer(PointLearner):
     cdef int plan(self) except -1 nogil:
         """Move the centre, if that is due. `learn` puts it off, because a projection may raise."""
         cdef int64_t now = self.store.total()
-        if now < self.plan_due or not self.model.has_fit():
+        if now < self.plan_due or self.limiting.is_unknown() or not (
+            self.model.has_fit() or (self.limiting.count and self.model.age() > PATIENCE // 2)
+        ):
             return 0
         # It waits until a run of outliers, or of failures, has been explained.
         if self.model.changes.is_suspicious() or self.failures.run > 1 and not self.failures.count:
@@ -274,16 +474,17 @@ cdef class Optimizer(PointLearner):
         if self.context_size:
             self.steering.aim(self.solver, self.point, NULL)
         memcpy(self.slopes, self.model.filter.slopes, self.size * sizeof(double))
+        if not self.model.has_fit():  # a flat loss leaves only the limits to go by
+            clear(self.slopes, self.size)
         self.region.bound_center(self.planner)
         self.solve(1, True)
-        self.realise(self.solver, self.point, self.planned)
+        self.realise_safely(self.solver, self.planned, 1)
         memcpy(self.region.center, self.point, self.size * sizeof(double))
-        if now >= self.hold_until or self.context_size or self.is_clearly_better():
+        if now >= self.hold_until or not self.is_comparable or self.is_clearly_better():
             memcpy(self.best, self.planned, self.action_size * sizeof(double))
             self.hold_until = 0
-        # Losses under different contexts cannot be compared without the model.
-        if not self.context_size and self.control.is_due(self.model.epoch_start,
-                                                         self.tickets.open_count):
+        if self.is_comparable and self.control.is_due(self.model.epoch_start,
+                                                      self.tickets.open_count):
             memcpy(self.control.incumbent, self.planned, self.action_size * sizeof(double))
         # With asks open, the next move waits until most of the losses from before this one are in.
         cdef double spacing = min(0.8 * self.tickets.open_count, MOST_DELAY)
@@ -297,7 +498,7 @@ cdef class Optimizer(PointLearner):
         if self.context_size and self.model.has_fit() and (
             self.store.total() + 1 >= self.model.due or self.store.count + 1 == self.store.capacity
         ):
-            self.steering.plan_policy(self.solver, self.point, self.margin(1))
+            self.steering.plan_policy(self.solver, self.point, 1)
         return 0
 
     cdef bint is_clearly_better(self) noexcept nogil:
@@ -326,14 +527,29 @@ cdef class Optimizer(PointLearner):
         elif turn == PATIENCE // 2:
             memcpy(action, self.best, action_bytes)
         elif self.control.to_ask:
-            memcpy(action, self.control.next_replay(), action_bytes)
+            self.replay(action)
         else:
             self.probe(context, action)
+        if self.max_steps != NULL:
+            self.shorten(action)
+        if self.seeded:
+            memo[self.store.action_size] = self.pacing.next_seed(action, self.group_size())
         self.has_asked = True
+        memcpy(self.pacing.previous, action, action_bytes)
         memcpy(memo, action, action_bytes)
         if self.context_size:
             memcpy(memo + self.action_size, context, self.context_size * sizeof(double))
         return 0
+
+    cdef void replay(self, double *action) noexcept nogil:
+        memcpy(action, self.control.next_replay(), self.action_size * sizeof(double))
+        if self.max_steps != NULL and self.shorten(action) < 1:
+            self.control.to_ask += 1
+
+    cdef Py_ssize_t group_size(self) noexcept nogil:
+        if tuned.x3 > 0:
+            return <Py_ssize_t>tuned.x3
+        return LARGEST_GROUP if self.model.noise.now.nugget > 0.5 else min(self.size + 1, LARGEST_GROUP)
 
     cdef int probe(self, const double *context, double *action) except -1 nogil:
         """Thompson sampling: play the least point for slopes that the model finds plausible."""
@@ -342,7 +558,8 @@ cdef class Optimizer(PointLearner):
         cdef const double *extra = self.normals + self.drawn
         cdef const double *best = self.best
         cdef const float *normals
-        cdef double size, flatness, sign = 0
+        cdef double size, margins = 1, sign = 0
+        cdef Py_ssize_t breaches = self.limiting.flat_breaches()
         if not self.has_drawn:
             normals, self.has_drawn = self.sphere.draw(&size), True
             for i in range(self.drawn + EXTRA_NORMALS):
@@ -350,50 +567,58 @@ cdef class Optimizer(PointLearner):
         if self.context_size:
             self.steering.aim(self.solver, self.point, context)
             if self.model.has_fit():
-                self.steering.advance(self.solver, self.point, self.margin(1))
+                self.steering.advance(self.solver, self.point, 1)
             if self.is_discrete and now >= self.axis_probe_due:
                 self.realise(self.solver, self.point, self.planned)
                 best = self.planned
         if self.is_lost():
             size = self.failures.widening() * min(1.0, extra[0] ** 2)
             self.probe_blindly(size * self.region.radius)
-        elif not self.model.has_fit():
+        elif breaches > PATIENCE:
+            size = WIDENING ** min(breaches - PATIENCE, 100) * min(1.0, extra[0] ** 2)
+            self.probe_blindly(size * self.region.radius)
+        elif not self.has_plan():
             self.probe_blindly(self.region.radius)
         elif (self.failures.is_due_a_test() and now >= self.border_probe_due
-              and self.region.has_own_axes and axis < self.curved):
+              and self.region.has_own_axes and axis < self.curved and not self.limiting.count):
             sign = self.probe_border(axis)
             self.border_probe_due = now + self.tickets.open_count + LEAST_SPACING
         else:
-            # A signal that is far above the noise teaches no more, so a costly draw is shortened.
-            size = tuned.stake * self.model.noise.now.sd * sqrt(n) / self.model.scales.draw_cost
-            # A policy that is fitted to noise overstates the curvature, and so explores too little.
-            flatness = max(1 - tuned.optimism * self.model.scales.curvature_error, tuned.flattest)
-            self.draw_slopes(clamp(sqrt(size), LEAST_DRAW, 1) / flatness)
+            self.draw_slopes()
             self.region.bound(self.planner, self.region.radius)
             if now >= self.axis_probe_due:
                 sign = self.force_step(axis)
-            # A margin that varies shows where a border lies.
-            self.solve(1 + (extra[1] ** 2 + extra[2] ** 2) / 2, False)
-        self.realise(self.solver, self.point, action)
-        self.has_drawn = False
-        if sign:
-            if axis < self.curved:
-                self.leave(best, action, axis, sign)
+            # A margin that varies shows where a border or a limit lies.
+            margins = 1 + (extra[1] ** 2 + extra[2] ** 2) / 2
+            self.solve(margins, False)
+        self.realise_safely(self.solver, action, margins)
+        if sign and axis < self.curved and self.is_discrete:
+            memcpy(self.spare, action, self.action_size * sizeof(double))
+            self.leave(best, self.spare, axis, sign)
+            self.locate(self.spare, self.point)
+            if not self.limiting.shortfall(self.point, tuned.x4, False):
+                memcpy(action, self.spare, self.action_size * sizeof(double))
+        self.has_drawn = self.max_steps != NULL and 0 < self.shorten(action) < REACHED + tuned.x5
+        if sign and not self.has_drawn:
             self.axis_probes += 1
             self.axis_probe_due = now + <int64_t>clamp(
                 self.model.memory() / (tuned.axis_probes * n), LEAST_AXIS_SPACING, 1e9
             )
         return 0
 
-    cdef void draw_slopes(self, double share) noexcept nogil:
-        """Write `slopes` with this share of a draw of their error: equation (11)."""
+    cdef void draw_slopes(self) noexcept nogil:
+        """Write `slopes` with a draw of their error: equation (11)."""
         cdef Py_ssize_t n = self.drawn
+        cdef double share = self.model.draw_share()
         vec.affine(self.step, 0, share, self.normals, n)
         self.step[n] = 0
         memcpy(self.coefficients, self.model.filter.slopes, n * sizeof(double))
         self.model.filter.draw(self.coefficients, self.step)
         if self.context_size:
             self.steering.write_slopes(self.slopes, self.coefficients)
+        if self.limiting.count:
+            vec.affine(self.step, 0, 1, self.normals, n)
+            self.limiting.add_draws(self.slopes, self.step, self.point)
         # Only steps along the stiff direction can show that it points the wrong way.
         if self.model.curvature.axes == NULL:
             share *= self.normals[n] * sqrt(tuned.stiff_probes * self.model.scales.draw_cost)
@@ -411,7 +636,7 @@ cdef class Optimizer(PointLearner):
         cdef double below = inside - self.planner.lower[axis]
         # It costs about as much as a draw may, but is long enough to reach another value.
         cdef double stake = tuned.stake * self.model.whole_noise()
-        cdef double length = sqrt(2 * stake / self.model.curvature.diagonal(axis))
+        cdef double length = sqrt(2 * stake / self.planner.curvature.diagonal(axis))
         length = max(length * stake / self.model.rise_along(axis, length),
                      0.6 * self.region.least_steps[axis] / self.model.widths[axis])
         length = min(length, 0.7 * max(above, below))
@@ -445,7 +670,7 @@ cdef class Optimizer(PointLearner):
             self.step[i] = clamp(inside + (step if lower <= inside + step <= upper else -step),
                                  lower, upper)
         # These slopes make that step the least point, which the planner then keeps in the set.
-        self.model.curvature.apply(self.slopes, self.step)
+        self.planner.curvature.apply(self.slopes, self.step)
         for i in range(self.size):
             self.slopes[i] = -self.slopes[i] if i < n else self.normals[i]
         return self.solve(1, False)
@@ -458,16 +683,38 @@ cdef class Optimizer(PointLearner):
         return PointLearner.observe_unusual(self, feedback, memo)
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
+        cdef Py_ssize_t k
+        cdef double loss = feedback[0]
+        for k in range(0 if isnan(loss) else self.measured_size):
+            if bounded_loss(feedback[1 + k]) == INFINITY:  # such a point is refused
+                loss = INFINITY
         if self.size:
             self.plan_for_refit()
-            self.record(memo, feedback[0])
+            self.record(memo, loss, memo[self.memo_size - 1], feedback + 1)
+        if not isfinite(loss):
+            self.abandon(memo)
         return 0
 
-    cdef void record(self, const double *action, double loss) noexcept nogil:
+    cdef void abandon(self, const double *memo) noexcept nogil:
+        if self.seeded:
+            self.pacing.lose(memo[self.memo_size - 1])
+
+    cdef void record(self, const double *record, double loss, double seed,
+                     const double *measured) noexcept nogil:
         loss = bounded_loss(loss)
+        cdef Py_ssize_t breaches = self.limiting.flat_breaches()
         cdef bint was_lost = self.is_lost() or 0 < self.failures.run == self.store.total()
-        cdef double *point = self.store.append(action, loss)
-        self.place(action, point)
+        cdef double *point = self.store.append(record, loss)
+        self.place(record, point)
+        if self.seeded:
+            self.model.contrasts.seeds[self.store.count - 1] = seed
+            self.model.contrasts.update()
+        self.limiting.note(measured if isfinite(loss) else NULL)
+        if breaches > PATIENCE and self.limiting.flat_breaches() < breaches:
+            # The search has left the plateau, on which the models would only be misled.
+            was_lost = True
+            self.limiting.restart()
+            self.model.restart(self.store.total() - 1, False)
         self.failures.note(not isfinite(loss))
         if isfinite(loss):
             self.note_success(point, loss, was_lost)
@@ -475,7 +722,7 @@ cdef class Optimizer(PointLearner):
             self.failures.count or self.context_size
         ):
             memcpy(self.region.center, point - 2 * self.size, self.size * sizeof(double))
-        if self.model.is_due():
+        if self.model.is_due() or self.limiting.is_due():
             self.refit(True)
         elif not isfinite(loss) and self.failures.is_due():
             self.refit(False)
@@ -505,7 +752,7 @@ cdef class Optimizer(PointLearner):
                 self.region.zoom = max(ZOOM * self.region.zoom, 1 / WIDEST)
             self.region.move_to(self.point)
             self.model.due, self.hold_until = 0, now + epoch
-        elif self.model.observe():
+        elif isfinite(self.model.responses[self.store.count - 1]) and self.model.observe():
             self.hold_until = now + epoch
 
     cdef void refit(self, bint with_model) noexcept nogil:
@@ -513,10 +760,12 @@ cdef class Optimizer(PointLearner):
         if with_model:
             if self.model.has_fit():
                 self.find_least_steps()
+                self.region.extend(self.model)
                 self.region.adapt()
             if not self.model.refit(self.region.center, self.region.widths, self.region.radius):
                 if self.model.age() > PATIENCE // 2 and not self.failures.run:  # a plateau
                     self.region.radius = min(WIDENING * self.region.radius, WIDEST)
+            self.limiting.refit()
         memcpy(self.point, self.model.origin, self.failures.dim * sizeof(double))
         memcpy(self.point, self.region.center, self.size * sizeof(double))
         # A feature's width may move a border by about one radius.
@@ -545,7 +794,7 @@ cdef class Optimizer(PointLearner):
         for row in range(self.store.count - 1, self.store.row_of(self.store.inferred) - 1, -1):
             if count < CANDIDATES and isfinite(self.store.losses[row]) and (
                 not count or self.failures.log_odds(self.store.point(row)) < 0
-            ):
+            ) and not self.limiting.shortfall(self.store.point(row), 1, False):
                 rows[count], values[count] = row, self.store.losses[row]
                 if self.model.has_fit():
                     values[count] = self.model.predict(self.store.point(row))
@@ -573,12 +822,12 @@ cdef class Optimizer(PointLearner):
         self.steering.aim(self.adviser, self.point, context)
         if self.model.has_fit():
             self.steering.write_slopes(self.slopes, self.model.filter.slopes)
-            self.pick_categories(self.point, self.margin(1))
-            self.steering.advance(self.adviser, self.point, self.margin(1))
+            self.pick_categories(self.point, 1)
+            self.steering.advance(self.adviser, self.point, 1)
         elif not self.model.epoch_start:
             memcpy(action, self.best, self.action_size * sizeof(double))
             return 0
-        return self.realise(self.adviser, self.point, action)
+        return self.realise_safely(self.adviser, action, 1)
 
     cdef int guess(self, double *action) except -1 nogil:
         """The centre, unless the measurements speak against it. It changes nothing that follows."""
@@ -592,9 +841,11 @@ cdef class Optimizer(PointLearner):
             elif self.is_discrete and has_model and not self.hold_until:
                 # Rounding the centre can miss the best of its neighbours.
                 if self.blend_measured(self.planned):
-                    if self.predict(self.planned) < self.predict(self.best):
+                    if self.predict(self.planned) < self.predict(self.best) or (
+                        self.limiting.shortfall(self.point, 1, False)
+                    ):
                         chosen = self.planned
-            if has_model and not self.model.noise.now.level_drift:
+            if has_model and self.is_comparable and not self.model.noise.now.level_drift:
                 chosen = self.control.best_by_evidence(chosen, self.model.epoch_start,
                                                        self.model.whole_noise())
         memcpy(action, chosen, self.action_size * sizeof(double))

@@ -9,7 +9,7 @@ from bcofast.sets._projectors cimport Projector
 cdef class Planner(Stateful):
     # Minimises slopes @ u + u @ H @ u / 2, where the point origin + widths * u is in the set:
     # equation (11) of docs/method.md. The caller sets the bounds on u, and the half-spaces.
-    cdef Py_ssize_t dim, half_spaces
+    cdef Py_ssize_t dim, half_spaces, most_half_spaces
     cdef Curvature curvature
     cdef const double *origin
     cdef const double *widths
@@ -17,10 +17,14 @@ cdef class Planner(Stateful):
     cdef double *upper
     cdef double *normals  # normals[k] @ u ≤ sides[k]
     cdef double *sides
+    cdef double *prices  # each half-space's multiplier in the latest solution
 
     # Call it after the curvature, the origin, the widths or the normals have changed.
     cdef void prepare(self, bint keeps_start) noexcept nogil
+    # Call it before the normals of the first `count` half-spaces change.
+    cdef void release(self, Py_ssize_t count) noexcept nogil
     # `inside` is a point of the set within the bounds. A central solution warm-starts the others.
+    # Returns 1 if the constraints were found to exclude each other.
     cdef int solve(self, double *u, const double *slopes, const double *inside,
                    bint is_central) except -1 nogil
 

@@ -17,21 +17,27 @@ cdef double RELAXATION = 1.6, SETTLED = 1e-3
 cdef enum:
     CENTRAL_TURNS = 30
     PROBE_TURNS = 8
+    MOST_EXACT = 100  # coordinates of a box, for which limits call for the exact planner
 
 
-def new_planner(frame, Curvature curvature not None):
-    if frame.rows is not None and (len(frame.rows) or curvature.axes != NULL):
-        return ActiveSetPlanner(curvature, frame.rows, frame.low, frame.high)
+def new_planner(frame, Curvature curvature not None, Py_ssize_t limits):
+    cdef bint is_small = curvature.axes != NULL or (limits and curvature.dim <= MOST_EXACT)
+    if frame.rows is not None and (len(frame.rows) or is_small):
+        return ActiveSetPlanner(curvature, frame.rows, frame.low, frame.high, limits)
     projector = None if frame.chart is None else frame.chart.domain._new_projector()
-    return SplittingPlanner(curvature, projector, frame.unit)
+    return SplittingPlanner(curvature, projector, frame.unit, limits)
 
 
 cdef class Planner(Stateful):
-    def __init__(self, Curvature curvature not None, Py_ssize_t rows):
+    def __init__(self, Curvature curvature not None, Py_ssize_t rows, Py_ssize_t limits):
         self.curvature, self.dim = curvature, curvature.dim
-        self.lower = self.scratch(self.dim + rows + MOST_BORDERS)
-        self.upper = self.scratch(self.dim + rows + MOST_BORDERS)
-        self.sides = self.upper + self.dim + rows
+        self.most_half_spaces = limits + MOST_BORDERS
+        self.lower = self.scratch(self.dim + rows + self.most_half_spaces)
+        self.upper = self.scratch(self.dim + rows + self.most_half_spaces)
+        self.sides, self.prices = self.upper + self.dim + rows, self.scratch(self.most_half_spaces)
+
+    cdef void release(self, Py_ssize_t count) noexcept nogil:
+        pass
 
     cdef void prepare(self, bint keeps_start) noexcept nogil:
         pass
@@ -45,26 +51,32 @@ cdef class Planner(Stateful):
 cdef class ActiveSetPlanner(Planner):
     """Goldfarb and Idnani's dual method, started from the last working set. It is exact."""
 
-    def __init__(self, Curvature curvature, rows, low, high):
-        Planner.__init__(self, curvature, len(rows))
+    def __init__(self, Curvature curvature, rows, low, high, Py_ssize_t limits=0):
+        Planner.__init__(self, curvature, len(rows), limits)
         cdef Py_ssize_t k, d = self.dim
         self.row_count = len(rows)
         self.given_rows = self.hold(rows)
         self.given_low, self.given_high = self.hold(low), self.hold(high)
-        self.rows = self.scratch((self.row_count + MOST_BORDERS) * d)
+        self.rows = self.scratch((self.row_count + self.most_half_spaces) * d)
         self.normals = self.rows + self.row_count * d
-        for k in range(MOST_BORDERS):
+        for k in range(self.most_half_spaces):
             self.lower[d + self.row_count + k] = -INFINITY
         self.inverse = self.scratch(d * d)
         self.keep_int("size", &self.size, 0, d)
         self.working = self.keep_ints("working", d + 1)
         self.responses, self.triangle = self.scratch((d + 1) * d), self.scratch((d + 1) * d)
         self.multipliers, self.shift = self.scratch(d + 1), self.scratch(d + 1)
-        self.activities = self.scratch(self.row_count + MOST_BORDERS)
+        self.activities = self.scratch(self.row_count + self.most_half_spaces)
 
     cdef bint is_consistent(self) except -1:
-        working = self.kept["working"]
-        return ((0 <= working) & (working < 2 * (self.dim + self.row_count + MOST_BORDERS))).all()
+        constraints, count = self.kept["working"] // 2, self.row_count + self.most_half_spaces
+        return ((0 <= constraints) & (constraints < self.dim + count)).all()
+
+    cdef void release(self, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.size - 1, -1, -1):
+            if 0 <= (self.working[i] >> 1) - self.dim - self.row_count < count:
+                self.remove(i)
 
     cdef void prepare(self, bint keeps_start) noexcept nogil:
         cdef Py_ssize_t i, j, d = self.dim
@@ -183,7 +195,7 @@ cdef class ActiveSetPlanner(Planner):
                    bint is_central) except -1 nogil:
         cdef Py_ssize_t i, k, worst, d = self.dim
         cdef double *multipliers = self.multipliers
-        cdef int64_t entry
+        cdef int64_t entry = -1
         clear(u, d)
         vec.add_rows(u, -1, slopes, self.inverse, d, NULL, d, d)
         while self.size:
@@ -206,13 +218,17 @@ cdef class ActiveSetPlanner(Planner):
             entry = self.most_violated(u)
             if entry < 0 or not self.add(entry, u):
                 break
+        cdef bint has_conflict = entry >= 0
+        clear(self.prices, self.half_spaces)
         for i in range(self.size):
-            if self.working[i] >> 1 < d:  # a bound holds exactly
-                entry = self.working[i]
+            entry = self.working[i]
+            if entry >> 1 < d:  # a bound holds exactly
                 u[entry >> 1] = self.side(entry) if entry & 1 else -self.side(entry)
+            elif entry >> 1 >= d + self.row_count:
+                self.prices[(entry >> 1) - d - self.row_count] = multipliers[i]
         for i in range(d):
             u[i] = clamp(u[i], self.lower[i], self.upper[i])
-        return 0
+        return has_conflict
 
 
 @cython.final
@@ -223,12 +239,12 @@ cdef class SplittingPlanner(Planner):
     must be equal, as they are in a chart.
     """
 
-    def __init__(self, Curvature curvature, Projector projector, double unit):
-        Planner.__init__(self, curvature, 0)
+    def __init__(self, Curvature curvature, Projector projector, double unit, Py_ssize_t limits=0):
+        Planner.__init__(self, curvature, 0, limits)
         self.projector, self.unit = projector, unit
         if projector is not None:
             self.keep_part("projector", projector)
-        self.normals = self.scratch(MOST_BORDERS * self.dim)
+        self.normals = self.scratch(self.most_half_spaces * self.dim)
         self.central = self.keep_doubles("central", self.dim)
         self.multipliers, self.free = self.scratch(self.dim), self.scratch(self.dim)
         self.trial, self.work = self.scratch(self.dim), self.scratch(self.dim)
@@ -268,6 +284,7 @@ cdef class SplittingPlanner(Planner):
                 self.curvature.solve(self.work, self.normals + k * d, damping)
                 excess /= vec.dot(self.normals + k * d, self.work, d) + 1e-300
                 vec.add_scaled(u, -excess, self.work, d)
+            self.prices[k] = max(excess, 0.0)
 
     cdef int solve(self, double *u, const double *slopes, const double *inside,
                    bint is_central) except -1 nogil:

@@ -1,5 +1,6 @@
 cimport cython
 
+from bcofast.adaptive.limits cimport Limits
 from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.trust_region cimport TrustRegion
 from bcofast.core.state cimport Stateful
@@ -17,7 +18,8 @@ cdef class Solver(Stateful):
     cdef LossModel model
     cdef TrustRegion region
     cdef Failures failures
-    cdef Planner planner
+    cdef Limits limits
+    cdef Planner planner  # its half-spaces are the limits, and then the borders
     # `map` takes a point to the user's coordinates. Where a point may lie outside the set, it is
     # then projected in the set's chart. Otherwise `projector` is None.
     cdef AffineMap map, chart_map
@@ -30,7 +32,7 @@ cdef class Solver(Stateful):
     cdef double *chart_work
 
     cdef void prepare(self, bint keeps_start) noexcept nogil
-    cdef int solve(self, double *point, const double *slopes, double margin,
+    cdef int solve(self, double *point, const double *slopes, double margins,
                    bint is_central) except -1 nogil
     cdef int to_set(self, const double *point, double *x) except -1 nogil
     cdef int bring_inside(self, double *point) except -1 nogil

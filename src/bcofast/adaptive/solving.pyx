@@ -14,15 +14,16 @@ cdef double RETREAT = 0.7  # the most of the trust region that is given up to a 
 
 @cython.final
 cdef class Solver(Stateful):
-    def __init__(self, domain, frame, TrustRegion region not None, Failures failures not None):
-        self.region, self.model, self.failures = region, region.model, failures
-        self.map, self.set_dim, self.curved = frame.map, domain.dim, region.curved
+    def __init__(self, domain, frame, Limits limits not None, Failures failures not None):
+        self.limits, self.region, self.model = limits, limits.region, limits.loss
+        self.failures = failures
+        self.map, self.set_dim, self.curved = frame.map, domain.dim, limits.curved
         self.set_lb, self.set_ub = self.hold(domain._bounds[0]), self.hold(domain._bounds[1])
         has_context = self.model.dim > self.model.outputs
         if frame.chart is not None and (frame.rows is not None or has_context):
             self.chart_map, self.projector = frame.chart._map, frame.chart.domain._new_projector()
             self.keep_part("projector", self.projector)
-        self.planner = new_planner(frame, self.model.curvature)
+        self.planner = new_planner(frame, limits.curvature, limits.count)
         self.planner.origin, self.planner.widths = self.model.origin, self.model.widths
         self.keep_part("planner", self.planner)
         self.step, self.chart_work = self.scratch(self.curved + 8), self.scratch(2 * self.curved)
@@ -31,34 +32,38 @@ cdef class Solver(Stateful):
     cdef void prepare(self, bint keeps_start) noexcept nogil:
         """Tell the planner of a new fit."""
         cdef Py_ssize_t i, k, n = self.curved
-        self.planner.half_spaces = self.failures.count
+        cdef double *normals = self.planner.normals + self.limits.count * n
+        self.planner.half_spaces = self.limits.count + self.failures.count
         for k in range(self.failures.count):
             for i in range(n):
-                self.planner.normals[k * n + i] = self.failures.border(k)[i] * self.model.widths[i]
+                normals[k * n + i] = self.failures.border(k)[i] * self.model.widths[i]
         self.planner.prepare(keeps_start)
 
-    cdef int solve(self, double *point, const double *slopes, double margin,
+    cdef int solve(self, double *point, const double *slopes, double margins,
                    bint is_central) except -1 nogil:
-        """Write the point's curved coordinates, for its others, this far from each border."""
+        """Write the point's curved coordinates, for its others, this many margins inside."""
         cdef Py_ssize_t i, k, n = self.curved, dim = self.failures.dim
         cdef double *border
         cdef double *normal
         cdef double least, here
-        for k in range(self.planner.half_spaces):
-            border, normal, least = self.failures.border(k), self.planner.normals + k * n, 0
+        for k in range(self.limits.count, self.planner.half_spaces):
+            border, least = self.failures.border(k - self.limits.count), 0
+            normal = self.planner.normals + k * n
             for i in range(n):
                 least += min(normal[i] * self.planner.lower[i], normal[i] * self.planner.upper[i])
             here = vec.dot(normal, self.region.inside, n)
             self.planner.sides[k] = max(
-                -margin - border[dim] - vec.dot(border, self.model.origin, n)
-                - vec.dot(border + n, point + n, dim - n),
+                -margins * self.failures.margin() - border[dim]
+                - vec.dot(border, self.model.origin, n) - vec.dot(border + n, point + n, dim - n),
                 here + RETREAT * (least - here),
             )
-        self.planner.solve(self.step, slopes, self.region.inside, is_central)
+        if self.limits.count:
+            self.limits.solve(self.planner, self.step, point, slopes, margins, is_central)
+        else:
+            self.planner.solve(self.step, slopes, self.region.inside, is_central)
         if not all_finite(self.step, n):
             memcpy(self.step, self.region.inside, n * sizeof(double))
-        for i in range(n):
-            point[i] = self.model.origin[i] + self.model.widths[i] * self.step[i]
+        self.limits.place(point, self.step)
         return 0
 
     cdef int to_set(self, const double *point, double *x) except -1 nogil:

@@ -26,6 +26,6 @@ cdef class Steering(Stateful):
     cdef void note(self, const double *point) noexcept nogil
     cdef int aim(self, Solver solver, double *point, const double *context) except -1 nogil
     cdef int focus(self, Solver solver, double *point) except -1 nogil
-    cdef int advance(self, Solver solver, double *point, double margin) except -1 nogil
+    cdef int advance(self, Solver solver, double *point, double margins) except -1 nogil
     cdef void write_slopes(self, double *slopes, const double *coefficients) noexcept nogil
-    cdef int plan_policy(self, Solver solver, double *point, double margin) except -1 nogil
+    cdef int plan_policy(self, Solver solver, double *point, double margins) except -1 nogil

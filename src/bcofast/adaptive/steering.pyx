@@ -47,7 +47,7 @@ cdef class Steering(Stateful):
                 max(self.region.step_from(i, self.most_played[i], 1), self.region.center[i]),
             )
             shift[i] /= self.model.widths[i]
-        self.model.curvature.apply(self.pull, shift)
+        solver.planner.curvature.apply(self.pull, shift)
         solver.bring_inside(self.region.focus)
         memcpy(point, self.region.focus, self.region.size * sizeof(double))
         return 0
@@ -57,7 +57,7 @@ cdef class Steering(Stateful):
         self.model.write_slopes(slopes, coefficients, self.situation)
         vec.add_scaled(slopes, -1, self.pull, self.curved)
 
-    cdef int advance(self, Solver solver, double *point, double margin) except -1 nogil:
+    cdef int advance(self, Solver solver, double *point, double margins) except -1 nogil:
         """Move the focus to the best action, as far from the policy as recent rounds have been."""
         cdef Py_ssize_t i
         cdef double inverse, inside, reach, origin
@@ -74,11 +74,11 @@ cdef class Steering(Stateful):
                 0, max(reach, self.region.least_steps[i] * inverse),
             )
         self.write_slopes(self.slopes, self.model.filter.slopes)
-        solver.solve(point, self.slopes, margin, False)
+        solver.solve(point, self.slopes, margins, False)
         memcpy(self.region.focus, point, self.curved * sizeof(double))
         return 0
 
-    cdef int plan_policy(self, Solver solver, double *point, double margin) except -1 nogil:
+    cdef int plan_policy(self, Solver solver, double *point, double margins) except -1 nogil:
         """Each feature's column is a secant of the best action, so it follows faces and borders."""
         cdef Py_ssize_t i, j, m = self.model.outputs, n = self.model.steering
         cdef double *planned = self.planned
@@ -96,7 +96,7 @@ cdef class Steering(Stateful):
                 self.situation[j] = length = -length
                 point[m + j] = self.model.origin[m + j] + length * self.model.widths[m + j]
                 self.focus(solver, point)
-                self.advance(solver, point, margin)
+                self.advance(solver, point, margins)
                 for i in range(self.curved):
                     planned[i * n + j] += point[i] / (2 * length)
             self.situation[j], point[m + j] = 0, self.model.origin[m + j]

@@ -15,6 +15,10 @@ cdef class TrustRegion(Stateful):
     cdef double *lowest
     cdef double *highest
     cdef double *zeros  # where each of the user's coordinates is zero
+    # On an axis with an open range, the scale that the start suggests, and otherwise 0; and the
+    # furthest from the start that a clear slope has led.
+    cdef double *hints
+    cdef double *travelled
     cdef double *least_steps  # the distance between two allowed values, or 0
     cdef double *first_widths
     cdef double *center
@@ -26,9 +30,12 @@ cdef class TrustRegion(Stateful):
     cdef double *inside  # the focus as an offset from the model's origin, as `bound` wrote it
 
     cdef void begin(self, const double *start) noexcept nogil
+    cdef void lend_axes(self, LossModel model) noexcept nogil
+    cdef double scale_at(self, Py_ssize_t axis, double value) noexcept nogil
+    cdef void extend(self, LossModel model) noexcept nogil
     cdef void move_to(self, const double *point) noexcept nogil
     cdef void adapt(self) noexcept nogil
-    cdef double room(self, Py_ssize_t axis, double distance) noexcept nogil
+    cdef double room(self, Py_ssize_t axis, double value, double sign) noexcept nogil
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil
     cdef void bound(self, Planner planner, double radius) noexcept nogil
     cdef void bound_center(self, Planner planner) noexcept nogil

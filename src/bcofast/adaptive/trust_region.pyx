@@ -1,7 +1,7 @@
 """Where the next points may lie, and the width that gives each axis its scale."""
 
 cimport cython
-from libc.math cimport exp, fabs, sqrt
+from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 from libc.string cimport memcpy
 
 from bcofast.estimation.constants cimport tuned
@@ -16,6 +16,8 @@ cdef double CATEGORY_WIDTH = 2, STEP_WIDTH = 4  # in steps from one allowed valu
 cdef double NEAR = 0.004  # a distance under this share of its scale is no distance at all
 cdef double CERTAIN = 5, DOUBT = 3  # standard errors
 cdef double NARROW = 0.01  # a width that is allowed at any distance from a bound
+cdef double CLEAR = 3.5  # the standard errors of a slope that leads further along an open range
+cdef double EXTENSION = 4, FURTHEST = 1e30  # of an open range, over the distance travelled
 cdef double APART = 1e-6  # in first widths
 
 
@@ -26,6 +28,8 @@ cdef class TrustRegion(Stateful):
         self.has_own_axes = frame.rows is not None
         self.lowest, self.highest = self.hold(frame.lb), self.hold(frame.ub)
         self.zeros = self.hold(frame.map.forward(np.zeros(frame.map.dim)))
+        self.hints = self.hold(frame.hints)
+        self.travelled = self.keep_doubles("travelled", self.curved)
         self.least_steps = self.keep_doubles("least_steps", self.size)
         self.center = self.keep_doubles("center", self.size)
         self.widths = self.keep_doubles("widths", self.size)
@@ -36,11 +40,34 @@ cdef class TrustRegion(Stateful):
         self.first_widths, self.inside = self.scratch(self.size), self.scratch(self.size)
 
     cdef void begin(self, const double *start) noexcept nogil:
+        memcpy(self.model.start, start, self.size * sizeof(double))
         self.move_to(start)
         memcpy(self.first_widths, self.widths, self.size * sizeof(double))
-        memcpy(self.model.widths, self.widths, self.size * sizeof(double))
-        memcpy(self.model.origin, start, self.size * sizeof(double))
-        memcpy(self.model.start, start, self.size * sizeof(double))
+        self.lend_axes(self.model)
+
+    cdef void lend_axes(self, LossModel model) noexcept nogil:
+        """Give a model that has no fit its first origin and widths."""
+        memcpy(model.widths, self.widths, self.size * sizeof(double))
+        memcpy(model.origin, self.center, self.size * sizeof(double))
+
+    cdef double scale_at(self, Py_ssize_t axis, double value) noexcept nogil:
+        """The distance to the nearer bound, or its like on an open range that has none to go by."""
+        cdef double start = self.model.start[axis]
+        cdef double room = min(start - self.lowest[axis], self.highest[axis] - start)
+        if self.hints[axis] and not self.hints[axis] / 2 < room < INFINITY:
+            return self.hints[axis] / 2 + fabs(value - start)
+        return min(value - self.lowest[axis], self.highest[axis] - value)
+
+    cdef void extend(self, LossModel model) noexcept nogil:
+        """An open range grows only while this model clearly falls outwards, so never on noise."""
+        cdef Py_ssize_t i
+        cdef double distance
+        for i in range(self.curved if model.has_fit() else 0):
+            distance = self.center[i] - self.model.start[i]
+            if self.hints[i] and copysign(1, -distance) * model.filter.slopes[i] > (
+                CLEAR * model.slope_sds[i]
+            ):
+                self.travelled[i] = clamp(fabs(distance), self.travelled[i], FURTHEST)
 
     cdef void move_to(self, const double *point) noexcept nogil:
         """Start afresh here. A point near one end of a wide range shows the scale."""
@@ -50,12 +77,16 @@ cdef class TrustRegion(Stateful):
         for i in range(self.curved, self.size):
             self.widths[i] = CATEGORY_WIDTH
         for i in range(self.curved):
-            room = min(point[i] - self.lowest[i], self.highest[i] - point[i])
+            room = self.scale_at(i, point[i])
+            if self.hints[i]:
+                self.travelled[i] = clamp(fabs(point[i] - self.model.start[i]), self.travelled[i],
+                                          FURTHEST)
             value, width = fabs(point[i] - self.zeros[i]), tuned.span * room
             if room <= max(NEAR * value, LEAST_WIDTH):
                 # On a bound, the value's own size is a weaker hint, and zero is none.
                 width = sqrt(tuned.span * value) if value > 1e3 * LEAST_WIDTH else 1
-            self.widths[i] = max(self.zoom * min(width, 1.0), STEP_WIDTH * self.least_steps[i])
+            width = min(width, max(1.0, tuned.span * self.travelled[i]))
+            self.widths[i] = max(self.zoom * width, STEP_WIDTH * self.least_steps[i])
         self.radius = tuned.radius
 
     cdef void adapt(self) noexcept nogil:
@@ -69,14 +100,15 @@ cdef class TrustRegion(Stateful):
         cdef double time = self.model.store.total() / (tuned.widening * self.size)
         cdef double growth = exp(min(time * (1 + time), 40.0))
         cdef double widest = 0, doubt
-        cdef double width, first, room, resolved, proven, wanted
+        cdef double width, first, room, resolved, proven, wanted, most, allowed
         cdef double noisiness = self.model.noise.now.sd / (self.model.scales.slope * tuned.radius)
         self.radius = tuned.radius * clamp(sqrt(tuned.loudness * noisiness), 1, MOST_RADII)
         for i in range(self.size):
             widest = max(widest, self.first_widths[i])
         for i in range(self.curved if self.has_own_axes else 0):
-            width, first = self.widths[i], self.zoom * self.first_widths[i]
-            room = min(self.center[i] - self.lowest[i], self.highest[i] - self.center[i])
+            width, room = self.widths[i], self.scale_at(i, self.center[i])
+            first = self.zoom * max(self.first_widths[i], tuned.span * self.travelled[i])
+            most = max(1.0, tuned.span * self.travelled[i])
             resolved = width * sqrt(tuned.resolution / self.model.rise_along(i, self.radius))
             if fabs(self.model.filter.slopes[i]) > CERTAIN * self.model.slope_sds[i]:
                 self.has_effect[i] = True
@@ -85,32 +117,38 @@ cdef class TrustRegion(Stateful):
             proven = width * sqrt(tuned.resolution / self.model.proven_rise(i, self.radius, doubt))
             wanted = max(
                 min(resolved * sqrt(whole), max(width, first)),
-                min(max(proven * sqrt(typical), self.zoom * min(tuned.span * room, 1.0)),
+                min(max(proven * sqrt(typical), self.zoom * min(tuned.span * room, most)),
                     max(width, first * growth)),
             )
             # A start near a bound suggests a wall there, where wide steps would raise the noise.
-            wanted = min(wanted, max(1.5 * tuned.span * room, first * first * first, NARROW))
+            allowed = NARROW * self.first_widths[i] if self.hints[i] else max(first * first * first, NARROW)
+            wanted = min(wanted, max(1.5 * tuned.span * room, allowed))
             wanted = clamp(wanted, width / WIDTH_CHANGE, width * WIDTH_CHANGE)
-            self.widths[i] = max(clamp(wanted, LEAST_WIDTH, 1), STEP_WIDTH * self.least_steps[i])
+            self.widths[i] = max(clamp(wanted, LEAST_WIDTH, most), STEP_WIDTH * self.least_steps[i])
 
-    cdef double room(self, Py_ssize_t axis, double distance) noexcept nogil:
+    cdef double room(self, Py_ssize_t axis, double value, double sign) noexcept nogil:
         """A step keeps most of its distance from a bound, as the loss may have a wall there."""
-        cdef double near = NEAR * self.first_widths[axis] + self.least_steps[axis]
-        return min(distance, (1 - tuned.keep) * distance + near)
+        cdef double distance = self.highest[axis] - value if sign > 0 else value - self.lowest[axis]
+        cdef double width = self.first_widths[axis]
+        if self.hints[axis] and distance == INFINITY:
+            distance = max(1.0, EXTENSION * self.travelled[axis])
+            return max(distance - sign * (value - self.model.start[axis]), 0.0)
+        if self.hints[axis]:
+            width = min(width, self.widths[axis])
+        return min(distance, (1 - tuned.keep) * distance + (NEAR * width + self.least_steps[axis]))
 
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil:
         """The furthest that one step goes from this value, upwards or downwards."""
-        cdef double distance = self.highest[axis] - value if sign > 0 else value - self.lowest[axis]
         cdef double reach = max(self.radius * self.model.widths[axis], self.least_steps[axis])
-        return value + sign * min(self.room(axis, distance), reach)
+        return value + sign * min(self.room(axis, value, sign), reach)
 
     cdef void bound(self, Planner planner, double radius) noexcept nogil:
         cdef Py_ssize_t i
         cdef double inverse, below, above, reach
         for i in range(self.curved):
             inverse = 1 / self.model.widths[i]
-            below = self.room(i, self.focus[i] - self.lowest[i]) * inverse
-            above = self.room(i, self.highest[i] - self.focus[i]) * inverse
+            below = self.room(i, self.focus[i], -1) * inverse
+            above = self.room(i, self.focus[i], 1) * inverse
             reach = max(radius, self.least_steps[i] * inverse)
             self.inside[i] = (self.focus[i] - self.model.origin[i]) * inverse
             planner.lower[i] = self.inside[i] - clamp(below, 0, reach)

@@ -104,6 +104,12 @@ def count(value: float, name: str, *, least: int = 1, most: int = 2**62) -> int:
     return int(value)
 
 
+def flag(value: bool, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
+
+
 def generator(rng: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)  # type: ignore[arg-type]

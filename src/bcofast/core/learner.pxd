@@ -34,7 +34,7 @@ cdef enum Layout:
 
 @cython.final
 cdef class LatestTicket:
-    cdef int64_t number
+    cdef int64_t number, seed
 
 
 cdef class Learner(Stateful):
@@ -48,6 +48,8 @@ cdef class Learner(Stateful):
     cdef bint plays_point  # and not one number
     cdef bint takes_raw_contexts  # with missing values and dates; `propose` gets them checked
     cdef Py_ssize_t dim, action_size, feedback_size, memo_size
+    cdef readonly Py_ssize_t measured_size  # the measurements that follow the loss in the feedback
+    cdef readonly bint seeded  # if so, a memo ends with its ask's seed
     cdef readonly int asks_per_round
     cdef int64_t is_mid_round  # for a learner with several asks in a round; `run` clears it
     cdef Tickets tickets
@@ -70,6 +72,8 @@ cdef class Learner(Stateful):
     cdef int propose(self, const double *context, double *action, double *memo) except -1 nogil
     # feedback[0] is a loss that has passed the checks. On an error, change nothing.
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil
+    # An ask is being cancelled.
+    cdef void abandon(self, const double *memo) noexcept nogil
     # The point of the set to recommend.
     cdef int guess(self, double *point) except -1 nogil
     # The same, for a learner whose recommendation depends on the context. That may be NULL.
@@ -83,6 +87,7 @@ cdef class Learner(Stateful):
     cdef int check_bound(self, double size, double bound, const char *name) except -1 nogil
     cdef int acquire(self) except -1
     cdef bint is_in_own_run(self) noexcept
+    cdef LatestTicket own_latest(self)
     cdef int open_ask(self, const double *context, double *action) except -1
     cdef int open_held_ask(self, const double *context, double *action) except -1
     cdef int close_ask(self, const double *feedback, object ticket) except -1
@@ -101,6 +106,9 @@ cdef class Learner(Stateful):
     cdef inline void release(self) noexcept nogil:
         bco_unlock(&self.holder)
 
+    cdef inline int64_t seed_of(self, const double *memo) noexcept nogil:
+        return <int64_t>memo[self.memo_size - 1]
+
     cdef inline int64_t issue(self, const double *context, double *action) except -1 nogil:
         """An ask, on a learner that is held. Returns its ticket."""
         if self.takes_raw_contexts:
@@ -112,6 +120,8 @@ cdef class Learner(Stateful):
         """Close an ask, on a learner that is held. Learn from the feedback, unless it is NULL."""
         if feedback != NULL:
             self.observe(feedback, self.tickets.memo(entry))
+        else:
+            self.abandon(self.tickets.memo(entry))
         self.tickets.close(entry)
         return 0
 
@@ -128,4 +138,6 @@ cdef class PointLearner(Learner):
     pass
 
 
+cdef double read_number(object number, str name) except? -1
 cdef double read_loss(object loss) except? -1
+cdef int expect_context(Learner learner) except -1

@@ -40,14 +40,18 @@ cdef inline uint64_t this_thread() noexcept:
     return PyThreadState_GetID(PyThreadState_Get())
 
 
-cdef double read_loss(object loss) except? -1:
-    if not isinstance(loss, float) and getattr(loss, "size", None) == 1 and hasattr(loss, "item"):
-        loss = NAN if is_masked(loss) else loss.item()  # an array of one
+cdef double read_number(object value, str name) except? -1:
+    if not isinstance(value, float) and getattr(value, "size", None) == 1 and hasattr(value, "item"):
+        value = NAN if is_masked(value) else value.item()  # an array of one
     try:
-        return loss
+        return value
     except TypeError:
-        found = type(loss).__name__ + (f" of shape {loss.shape}" if hasattr(loss, "shape") else "")
-        raise TypeError(f"a loss must be one real number, not {found}") from None
+        shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
+        raise TypeError(f"{name} must be one real number, not {type(value).__name__}{shape}") from None
+
+
+cdef double read_loss(object loss) except? -1:
+    return read_number(loss, "a loss")
 
 
 cdef inline bint is_plain(object given) noexcept:
@@ -91,6 +95,10 @@ cdef class Learner(Stateful):
         The losses told so far, failed ones included.
     failed : int
         How many of them were NaN.
+    measured_size : int
+        How many measurements come with each loss: one for each limit of an `Optimizer`.
+    seeded : bool
+        Whether each ask has a `seed`.
     asks_per_round : int
         1, or 2 for a learner that measures each loss function twice.
     """
@@ -128,6 +136,9 @@ cdef class Learner(Stateful):
 
     cdef int learn(self, const double *feedback, const double *memo) except -1 nogil:
         raise NotImplementedError
+
+    cdef void abandon(self, const double *memo) noexcept nogil:
+        pass
 
     cdef int guess(self, double *point) except -1 nogil:
         raise NotImplementedError
@@ -196,6 +207,13 @@ cdef class Learner(Stateful):
         """Whether the caller is the loss or the callback of a run, which may read the learner."""
         return self.is_running and self.holder == PyThread_get_thread_ident()
 
+    cdef LatestTicket own_latest(self):
+        """The calling thread's, or None before its first ask."""
+        cdef LatestTicket latest = self.latest
+        if this_thread() != self.last_asker:
+            latest = getattr(self.per_thread, "latest", None)
+        return latest if latest is not None and latest.number else None
+
     cdef int open_ask(self, const double *context, double *action) except -1:
         self.acquire()
         try:
@@ -208,6 +226,8 @@ cdef class Learner(Stateful):
             self.latest = vars(self.per_thread).setdefault("latest", LatestTicket())
             self.last_asker = this_thread()
         self.latest.number = self.issue(context, action) + 1  # zero stands for none
+        if self.seeded:
+            self.latest.seed = self.seed_of(self.tickets.memo(self.tickets.length - 1))
 
     cdef int close_ask(self, const double *feedback, object ticket) except -1:
         self.acquire()
@@ -325,10 +345,14 @@ cdef class Learner(Stateful):
     @property
     def ticket(self):
         """The number of the calling thread's latest ask; None before its first."""
-        cdef LatestTicket latest = self.latest
-        if this_thread() != self.last_asker:
-            latest = getattr(self.per_thread, "latest", None)
-        return latest.number - 1 if latest is not None and latest.number else None
+        cdef LatestTicket latest = self.own_latest()
+        return None if latest is None else latest.number - 1
+
+    @property
+    def seed(self):
+        """The seed to simulate the calling thread's latest ask with; None unless `seeded`."""
+        cdef LatestTicket latest = self.own_latest()
+        return latest.seed if self.seeded and latest is not None else None
 
     @property
     def open_asks(self):
@@ -347,7 +371,7 @@ cdef class Learner(Stateful):
     @property
     def needs_gradient(self):
         """Whether `tell` needs the loss's gradient too."""
-        return self.feedback_size > 1
+        return self.feedback_size > 1 + self.measured_size
 
     @property
     def regret_bound(self):

@@ -38,6 +38,16 @@ cdef struct Constants:
     double policy_step
     double optimism
     double flattest
+    double limit_margin
+    double limit_misfit
+    double limit_bowl
+    double first_nugget
+    double x1
+    double x2
+    double x3
+    double x4
+    double x5
+    double x6
     double weight_sd
     double set_share
     double score_level_sd

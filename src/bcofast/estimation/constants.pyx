@@ -49,6 +49,18 @@ tuned = Constants(
     policy_step=1.4,  # the most that the policy moves between refits, in radii
     optimism=2.5,  # standard errors by which a draw takes the curvature to be lower
     flattest=0.12,  # the least share of the curvature that it leaves
+    # Measured limits (24) and (25).
+    limit_margin=1.5,  # standard errors that the centre keeps clear of a limit
+    limit_misfit=0.5,  # and the share of the model's likely error
+    limit_bowl=0.2,  # in place of `bowl`
+    # Seeds (26).
+    first_nugget=0.3,
+    x1=0.2,
+    x2=1,
+    x3=0,
+    x4=0,
+    x5=0,
+    x6=0,
     # The model of ContextualOptimizer, (20) and (21).
     weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
     set_share=1.2,  # the most that a weight's prior takes of its deviation over the set

@@ -14,6 +14,7 @@ cdef class Curvature(Stateful):
     cdef double *work
 
     cdef void decompose(self, const double *matrix) noexcept nogil
+    cdef void add_to(self, double *total, double weight) noexcept nogil
     cdef void solve(self, double *out, const double *x, double damping) noexcept nogil
     cdef void apply(self, double *out, const double *x) noexcept nogil
     cdef double diagonal(self, Py_ssize_t i) noexcept nogil

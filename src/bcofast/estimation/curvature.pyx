@@ -54,6 +54,16 @@ cdef class Curvature(Stateful):
             if not has_turned:
                 break
 
+    cdef void add_to(self, double *total, double weight) noexcept nogil:
+        """Add a multiple of the matrix, or without `axes` a multiple of its diagonal."""
+        cdef Py_ssize_t i, k, d = self.dim
+        for i in range(d):
+            if self.axes == NULL:
+                total[i] += weight * self.diagonal(i)
+            for k in range(0 if self.axes == NULL else d):
+                vec.add_scaled(total + i * d, weight * self.values[k] * self.axes[k * d + i],
+                               self.axes + k * d, d)
+
     cdef void solve(self, double *out, const double *x, double damping) noexcept nogil:
         """out = (H + damping)⁻¹ x"""
         cdef Py_ssize_t i, d = self.dim

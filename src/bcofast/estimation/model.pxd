@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from bcofast.core.state cimport Stateful
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.noise cimport Noise
-from bcofast.estimation.observations cimport Observations
+from bcofast.estimation.observations cimport Contrasts, Observations
 from bcofast.estimation.tracking cimport ChangePoints, Drift, SlopeFilter
 
 
@@ -21,6 +21,9 @@ cdef struct Description:
     double untracked
     double linear_rise
     double curved_rise
+    # Of a row's noise, over σ²: the whole variance, and the part that no distance explains.
+    double base
+    double nugget
 
 
 cdef enum:
@@ -33,6 +36,9 @@ cdef class LossModel(Stateful):
     # after the first `curved`. A subclass says how it is refitted.
     cdef Py_ssize_t dim, outputs, curved
     cdef Observations store
+    cdef double *responses  # what it fits: the store's losses, or another of its columns
+    cdef Contrasts contrasts  # None, unless the responses are its values
+    cdef bint is_limit  # whether it models a measured quantity, whose outliers always count
     cdef SlopeFilter filter
     cdef Curvature curvature
     cdef Noise noise
@@ -56,13 +62,24 @@ cdef class LossModel(Stateful):
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil
     # Write the filter's terms for this point. They have room for all of the regression's.
     cdef Description describe(self, double *terms, const double *point) noexcept nogil
+    # The action's slopes at zero offset that these coefficients give, in this point's context.
+    cdef void slopes_for(self, double *slopes, const double *coefficients,
+                         const double *point) noexcept nogil
+    # After a fit of logarithms: by how much the log of their mean exceeds the mean log.
+    cdef double log_mean_gap(self) noexcept nogil
+    # A model of the same kind, on the same store, for a measured quantity.
+    cdef LossModel new_follower(self)
     # A squared standardised error, and the shares of its variance that are noise and slopes.
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil
     # Leave out the rounds before this one.
     cdef void restart(self, int64_t first, bint is_jump) noexcept nogil
 
+    cdef int use_seeds(self) except -1
+    cdef Description describe_contrast(self, double *terms, Py_ssize_t row,
+                                       Py_ssize_t count) noexcept nogil
     cdef bint observe(self) noexcept nogil
+    cdef double draw_share(self) noexcept nogil
     cdef bint review_epoch(self) noexcept nogil
     cdef bint guess_scales(self, double radius, double *level) noexcept nogil
     cdef double squared_length(self, const double *point) noexcept nogil

@@ -12,6 +12,7 @@ from bcofast.estimation.tracking cimport Innovation, Level, calm_since
 
 # The noise is at least this share of the slopes' scale, so that rounding is not taken for a signal.
 cdef double LEAST_NOISE = 1e-7
+cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
 cdef double TINY = 1e-140  # its square is still a normal number
 
 cdef enum:
@@ -25,6 +26,7 @@ cdef class LossModel(Stateful):
                  Curvature curvature not None, Py_ssize_t outputs, Py_ssize_t terms):
         self.dim, self.outputs, self.curved = store.dim, outputs, curvature.dim
         self.store, self.filter, self.curvature = store, filter, curvature
+        self.responses = store.losses
         self.noise, self.drift = Noise(store.capacity), Drift(filter.size)
         self.changes = ChangePoints()
         self.keep_part("filter", filter)
@@ -48,7 +50,17 @@ cdef class LossModel(Stateful):
         return False
 
     cdef Description describe(self, double *terms, const double *point) noexcept nogil:
-        return Description(0, 0, 0)
+        return Description(0, 0, 0, 1, 1)
+
+    cdef void slopes_for(self, double *slopes, const double *coefficients,
+                         const double *point) noexcept nogil:
+        memcpy(slopes, coefficients, self.outputs * sizeof(double))
+
+    cdef double log_mean_gap(self) noexcept nogil:
+        return self.noise.now.sd ** 2 / 2
+
+    cdef LossModel new_follower(self):
+        raise NotImplementedError
 
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil:
@@ -59,12 +71,42 @@ cdef class LossModel(Stateful):
         self.drift.reset()
         self.changes.reset()
 
+    cdef int use_seeds(self) except -1:
+        """Fit the differences among losses that share a seed, in place of the losses."""
+        self.contrasts = Contrasts(self.store)
+        self.responses, self.noise.now.nugget = self.contrasts.values, tuned.first_nugget
+
+    cdef Description describe_contrast(self, double *terms, Py_ssize_t row,
+                                       Py_ssize_t count) noexcept nogil:
+        """The row's first `count` terms, less their mean over its partners: equation (26)."""
+        cdef Description now = self.describe(terms, self.store.point(row)), before
+        cdef Py_ssize_t other = self.contrasts.partner(row)
+        cdef double partners = 0
+        while other >= 0:
+            partners, other = partners + 1, self.contrasts.partner(other)
+        other = self.contrasts.partner(row)
+        while other >= 0:
+            before = self.describe(self.earlier, self.store.point(other))
+            vec.add_scaled(terms, -1 / partners, self.earlier, count)
+            now.untracked -= before.untracked / partners
+            now.linear_rise -= before.linear_rise / partners
+            now.curved_rise -= before.curved_rise / partners
+            other = self.contrasts.partner(other)
+        cdef double distance = vec.dot(terms, terms, self.outputs) / tuned.radius**2
+        now.nugget = self.noise.now.nugget * (1 + 1 / partners)
+        now.base = now.nugget + (1 - self.noise.now.nugget) * distance
+        return now
+
     cdef bint observe(self) noexcept nogil:
         """Filter the latest observation, which is finite. Returns whether it confirms a jump."""
         cdef Py_ssize_t last = self.store.count - 1, size = self.filter.size
         if not self.has_fit() or (self.store.total() >= self.due and self.review_epoch()):
             return False
-        cdef Description now = self.describe(self.described, self.store.point(last)), before
+        cdef Description now, before
+        if self.contrasts is None:
+            now = self.describe(self.described, self.store.point(last))
+        else:
+            now = self.describe_contrast(self.described, last, size)
         cdef double carried = self.noise.now.carry_over
         if carried and last:
             before = self.describe(self.earlier, self.store.point(last - 1))
@@ -74,13 +116,13 @@ cdef class LossModel(Stateful):
             scale(self.described, 1 - carried, size)
             vec.add_scaled(self.described, carried, self.earlier, size)
         cdef double noise = self.noise.now.sd ** 2
-        cdef double own = noise + self.noise.now.misfit**2 * (
+        cdef double own = noise * now.base + self.noise.now.misfit**2 * (
             now.linear_rise**2 + now.curved_rise**2
         )
         self.filter.level.variance += noise * self.noise.now.level_drift
         self.filter.level.variance *= 1 + self.drift.now.rate
         cdef Innovation innovation = self.filter.compare(self.described,
-                                                         self.store.losses[last] - now.untracked)
+                                                         self.responses[last] - now.untracked)
         cdef double variance = own + self.filter.level.variance + innovation.slope_variance
         # The filter leaves out the curvature's error, so its past errors have a say too.
         cdef double sd = sqrt(max(variance, self.noise.now.inflation * own))
@@ -106,10 +148,20 @@ cdef class LossModel(Stateful):
             self.due = 0
         return False
 
+    cdef double draw_share(self) noexcept nogil:
+        """c in equation (11). A signal far above the noise teaches no more, and costs more."""
+        cdef double sd = self.noise.now.sd * sqrt(self.noise.now.nugget)
+        cdef double size = tuned.stake * sd * sqrt(self.outputs) / self.scales.draw_cost
+        # A policy that is fitted to noise overstates the curvature, and so explores too little.
+        cdef double flatness = max(1 - tuned.optimism * self.scales.curvature_error, tuned.flattest)
+        return clamp(sqrt(size), LEAST_DRAW if self.contrasts is None else tuned.x1, 1) / flatness
+
     cdef bint review_epoch(self) noexcept nogil:
         """Look for the changes that no single round shows. Returns whether it has restarted."""
         cdef Py_ssize_t first = -1, last = self.store.count - 1
-        cdef double error = fabs(self.store.losses[last] - self.predict(self.store.point(last)))
+        if self.contrasts is not None:  # both kinds show in the level, which contrasts lack
+            return False
+        cdef double error = fabs(self.responses[last] - self.predict(self.store.point(last)))
         cdef double wildness = min(self.whole_noise(), 10 * error)
         if self.changes.has_crept_up(
             self.predict(self.origin), self.age() < 20 + 2 * self.dim,
@@ -117,7 +169,8 @@ cdef class LossModel(Stateful):
         ):
             first = last
         elif wildness > self.changes.least_change():
-            first = calm_since(self.store, self.store.row_of(self.epoch_start), wildness)
+            first = calm_since(self.responses, self.store.row_of(self.epoch_start), last + 1,
+                               wildness)
         if first >= 0:
             self.restart(self.store.dropped + first, False)
         return first >= 0
@@ -128,16 +181,16 @@ cdef class LossModel(Stateful):
         cdef Py_ssize_t i, n = 0
         cdef double distance = 0
         for i in range(self.store.row_of(self.epoch_start), self.store.count):
-            if isfinite(self.store.losses[i]):
+            if isfinite(self.responses[i]):
                 distance += self.squared_length(self.store.point(i))
-                losses[n] = self.store.losses[i]
+                losses[n] = self.responses[i]
                 n += 1
         if n < FIRST_FIT:
             return False
         distance = sqrt(distance / n)
         cap_wildest(losses, n)
         sort(losses, n)
-        level[0] = losses[n // 2]
+        level[0] = losses[n // 2] if self.contrasts is None else 0
         for i in range(n):
             losses[i] -= level[0]
         cdef double spread = sqrt(vec.dot(losses, losses, n) / n), sd = tuned.first_noise * spread
@@ -190,7 +243,7 @@ cdef class LossModel(Stateful):
         cdef Py_ssize_t row, n = 0
         cdef double step, logs = 0
         for row in range(max(1, self.store.count - RECENT), self.store.count):
-            step = fabs(self.store.losses[row] - self.store.losses[row - 1])
+            step = fabs(self.responses[row] - self.responses[row - 1])
             if 0 < step < INFINITY:
                 logs, n = logs + log(step), n + 1
         return min(self.noise.now.sd, 2 * exp(logs / n)) if n else self.noise.now.sd
@@ -203,14 +256,18 @@ cdef class LossModel(Stateful):
 cdef class DiagonalModel(LossModel):
     """The filter alone, with independent slopes and one more term for a shared curvature."""
 
-    def __init__(self, Py_ssize_t dim, Py_ssize_t curved, Py_ssize_t action_size):
-        LossModel.__init__(self, Observations(dim, action_size, DIAGONAL_CAPACITY),
+    def __init__(self, Py_ssize_t dim, Py_ssize_t curved, Py_ssize_t action_size,
+                 Observations store=None):
+        LossModel.__init__(self, store or Observations(dim, action_size, DIAGONAL_CAPACITY),
                            SlopeFilter(dim + 1, True), Curvature(curved, False), dim, dim + 1)
+
+    cdef LossModel new_follower(self):
+        return DiagonalModel(self.dim, self.curved, self.store.action_size, self.store)
 
     cdef Description describe(self, double *terms, const double *point) noexcept nogil:
         self.to_offset(terms, point)
         terms[self.dim] = 0.5 * vec.dot(terms, terms, self.curved)
-        return Description(0, vec.dot(self.filter.slopes, terms, self.dim), 0)
+        return Description(0, vec.dot(self.filter.slopes, terms, self.dim), 0, 1, 1)
 
     cdef void note_error(self, double squared, double noise_share,
                          double slope_share) noexcept nogil:

@@ -12,6 +12,7 @@ cdef struct NoiseState:
     double inflation  # the mean squared error of predictions, over the variance of equation (5)
     double largest_excess  # the most that one outlier may count for
     double excess_variance
+    double nugget  # the share of the noise that a common seed leaves, ν in equation (26); or 1
 
 
 cdef struct Excess:
@@ -33,6 +34,9 @@ cdef class Noise(Stateful):
     cdef NoiseState now
     cdef double *variances  # over σ², as `weigh` last wrote them
     cdef double *squares
+    # The part of each row's variance that is noise and not misfit, and the nugget's part of that.
+    cdef double *bases
+    cdef double *nuggets
 
     cdef void reset(self, double sd) noexcept nogil
     cdef void rescale(self, double sd) noexcept nogil
@@ -42,6 +46,8 @@ cdef class Noise(Stateful):
     cdef void choose_level_drift(self, const double *residuals, Py_ssize_t n) noexcept nogil
     cdef void fit_variance(self, const double *residuals, const double *leverages, Py_ssize_t n,
                            double forgetting) noexcept nogil
+    cdef void fit_nugget(self, const double *residuals, const double *leverages,
+                         Py_ssize_t n) noexcept nogil
     cdef void fit_carry_over(self, const double *residuals, const double *predictions,
                              Py_ssize_t n) noexcept nogil
     cdef void seek_carry_over(self, const double *residuals, const double *offsets,

@@ -6,11 +6,14 @@ from libc.math cimport INFINITY, NAN, fabs, log, sqrt
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clamp, clear
 
+import numpy as np
+
 cdef double LEAST_MISFIT = 0.02, MOST_MISFIT = 1
 # The bulk's variance is the mean of squares that are capped at this many times itself.
 cdef double WINSOR = 8
 # Squared z-scores that bring a carry-over into the model, and that change it afterwards.
 cdef double CLEAR = 14, LIKELY = 4
+cdef double LEAST_NUGGET = 1e-6, MOST_NUGGET = 0.99
 
 cdef enum:
     LEVEL_DRIFTS = 8  # candidates: zero, and 1e-4 times powers of seven
@@ -23,11 +26,13 @@ cdef class Noise(Stateful):
     def __init__(self, Py_ssize_t capacity):
         self.keep_struct("now", &self.now, sizeof(NoiseState))
         self.variances, self.squares = self.scratch(capacity), self.scratch(capacity)
+        self.bases, self.nuggets = self.hold(np.ones(capacity)), self.scratch(capacity)
+        self.now.nugget = 1
 
     cdef void reset(self, double sd) noexcept nogil:
         self.now = NoiseState(
             sd=sd, misfit=tuned.misfit, level_drift=0, carry_over=self.now.carry_over,
-            bulk_share=1, inflation=4, largest_excess=0, excess_variance=0,
+            bulk_share=1, inflation=4, largest_excess=0, excess_variance=0, nugget=self.now.nugget,
         )
 
     cdef void rescale(self, double sd) noexcept nogil:
@@ -40,7 +45,7 @@ cdef class Noise(Stateful):
         cdef Py_ssize_t i
         cdef double ratio = (self.now.misfit / self.now.sd) ** 2
         for i in range(n):
-            self.variances[i] = 1 + ratio * squared_rises[i]
+            self.variances[i] = self.bases[i] + ratio * squared_rises[i]
 
     cdef Excess clip(self, double *residuals, Py_ssize_t n, double level, double fitted,
                      Py_ssize_t fresh) noexcept nogil:
@@ -116,18 +121,19 @@ cdef class Noise(Stateful):
         """One scoring step for σ² and m², which is a gamma regression of the squared errors."""
         cdef Py_ssize_t i
         cdef double precision = 0, level = 0, inverse = 1 / self.now.sd, kept = 1 / (1 + forgetting)
-        cdef double gain, error, free, share
+        cdef double gain, error, free, weight, share
         # The normal equations for the factors by which the two parts of the variance change.
         cdef double noise_noise = 0, both = 0, misfit_misfit = 0, noise_sum = 0, misfit_sum = 0
         for i in range(n):
-            share = 1 / self.variances[i]  # the noise's share of this row's variance
+            weight = 1 / self.variances[i]
+            share = self.bases[i] * weight  # the noise's share of this row's variance
             precision /= 1 + self.now.level_drift * precision
-            gain = share / (share + precision)
+            gain = weight / (weight + precision)
             error = residuals[i] * inverse - level
             level += gain * error
             free = max(1 - leverages[i], 1e-3) if precision else 0
             error = error * error * precision * gain
-            precision += share
+            precision += weight
             noise_noise = kept * noise_noise + free * share * share
             both = kept * both + free * share * (1 - share)
             misfit_misfit = kept * misfit_misfit + free * (1 - share) * (1 - share)
@@ -144,6 +150,22 @@ cdef class Noise(Stateful):
         )
         self.rescale(self.now.sd * sqrt(max((noise_sum - both * misfit) / noise_noise, 0.1)))
         self.now.misfit = clamp(self.now.misfit * sqrt(misfit), LEAST_MISFIT, MOST_MISFIT)
+
+    cdef void fit_nugget(self, const double *residuals, const double *leverages,
+                         Py_ssize_t n) noexcept nogil:
+        """Scale the nugget and the rest of the noise by their own rows' squared errors."""
+        cdef Py_ssize_t i
+        cdef double error, free, near, far
+        cdef double near_squares = 1, near_count = 1, far_squares = 1, far_count = 1
+        for i in range(n):
+            error = (residuals[i] / self.now.sd) ** 2 / self.variances[i]
+            free, near = max(1 - leverages[i], 1e-3), self.nuggets[i] / self.variances[i]
+            far = self.bases[i] / self.variances[i] - near
+            near_squares, near_count = near_squares + near * error, near_count + near * free
+            far_squares, far_count = far_squares + far * error, far_count + far * free
+        near = self.now.nugget * near_squares / near_count
+        far = (1 - self.now.nugget) * far_squares / far_count
+        self.now.nugget = clamp(near / (near + far), LEAST_NUGGET, MOST_NUGGET)
 
     cdef void fit_carry_over(self, const double *residuals, const double *predictions,
                              Py_ssize_t n) noexcept nogil:

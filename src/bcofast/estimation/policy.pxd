@@ -13,7 +13,8 @@ cdef class PolicyModel(PolynomialModel):
     # equation (14) of docs/method.md. `policy` has a row of `steering` for each curved axis.
     cdef Py_ssize_t steering
     cdef Features context
-    cdef Selection selection
+    cdef Selection selection  # None for a follower, which takes its features and its policy
+    cdef PolicyModel follower  # the next in a chain, or None
     cdef Relevance slope_prior, level_prior
     cdef double *policy
     cdef double *next_policy  # which the next refit adopts
@@ -28,6 +29,7 @@ cdef class PolicyModel(PolynomialModel):
     cdef void locate(self, double *point, const double *context) noexcept nogil
     cdef void write_slopes(self, double *slopes, const double *coefficients,
                            const double *offset) noexcept nogil
+    cdef void lead(self) noexcept nogil
     cdef void adopt_policy(self) noexcept nogil
     cdef void measure(self, Py_ssize_t feature, bint only_widens) noexcept nogil
     cdef void encode_rows(self) noexcept nogil

@@ -8,8 +8,9 @@ from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.features cimport PRODUCT, UNUSED, Feature
 from bcofast.estimation.matrices cimport clamp, clear
+from bcofast.estimation.model cimport LossModel
 from bcofast.estimation.relevance cimport Slab
-from bcofast.estimation.regression cimport AXES, BOWL, BULK, CUBES, EXCESS, LEVELS, POLICY, Terms
+from bcofast.estimation.regression cimport AXES, BOWL, CUBES, LEVELS, POLICY, Terms
 
 # The most terms in the policy, and the most columns that always have a term in the level.
 MOST_POLICY_TERMS, MOST_FIXED = 512, 400
@@ -27,7 +28,7 @@ cdef enum:
 @cython.final
 cdef class PolicyModel(PolynomialModel):
     def __init__(self, Py_ssize_t outputs, Py_ssize_t curved, Py_ssize_t action_size,
-                 Py_ssize_t context_size):
+                 Py_ssize_t context_size, PolicyModel leader=None):
         cdef Py_ssize_t k = context_size, fixed = min(k, MOST_FIXED)
         self.steering = min(max(k + 4 + k // 5, 8), MOST_POLICY_TERMS // max(outputs, 1))
         # Without room for every column to steer, the evidence chooses those that do.
@@ -35,17 +36,20 @@ cdef class PolicyModel(PolynomialModel):
         cdef Py_ssize_t count = max(self.steering, first_fixed + fixed)
         count += 2 + min(k * (k + 1), MOST_PAIRED * (MOST_PAIRED + 1)) // 2
         PolynomialModel.__init__(self, Terms(outputs, curved, count, self.steering),
-                                 action_size + k)
-        self.context = Features(self.store, k, count)
-        self.selection = Selection(self.context, outputs, self.steering, first_fixed,
-                                   first_fixed + fixed)
-        # Without these products, the policy would bend to explain a level that is not linear.
-        pairs = [(i, j) for i in range(k if k <= MOST_PAIRED else 0) for j in range(i + 1)]
-        for slot, (i, j) in enumerate(pairs, count - len(pairs)):
-            self.context.features[slot] = Feature(PRODUCT, i, j, 0, 0, 0)
+                                 action_size + k, leader and leader.store)
+        if leader is not None:
+            self.context, self.follower, leader.follower = leader.context, leader.follower, self
+        else:
+            self.context = Features(self.store, k, count)
+            self.keep_part("context", self.context)
+            self.selection = Selection(self.context, outputs, self.steering, first_fixed,
+                                       first_fixed + fixed)
+            # Without these products, the policy would bend to explain a level that is not linear.
+            pairs = [(i, j) for i in range(k if k <= MOST_PAIRED else 0) for j in range(i + 1)]
+            for slot, (i, j) in enumerate(pairs, count - len(pairs)):
+                self.context.features[slot] = Feature(PRODUCT, i, j, 0, 0, 0)
         self.slope_prior = Relevance(self.terms.starts[POLICY], self.steering, outputs)
         self.level_prior = Relevance(self.terms.starts[LEVELS], count, 1)
-        self.keep_part("context", self.context)
         self.keep_part("slope_prior", self.slope_prior)
         self.keep_part("level_prior", self.level_prior)
         self.policy = self.keep_doubles("policy", curved * self.steering)
@@ -57,6 +61,10 @@ cdef class PolicyModel(PolynomialModel):
         self.kept["widths"][:] = 1
         self.new_origin, self.new_widths = self.scratch(self.dim), self.scratch(self.dim)
         self.slope_covariance = self.scratch(curved * curved)
+
+    cdef LossModel new_follower(self):
+        return PolicyModel(self.outputs, self.curved, self.store.action_size - self.context.size,
+                           self.context.size, self)
 
     cdef void locate(self, double *point, const double *context) noexcept nogil:
         """Write the point's features. Without a context they are the typical ones."""
@@ -72,6 +80,11 @@ cdef class PolicyModel(PolynomialModel):
         vec.multiply(slopes, coefficients + self.outputs, self.steering, NULL, self.outputs, offset,
                      self.steering)
         vec.add_scaled(slopes, 1, coefficients, self.outputs)
+
+    cdef void slopes_for(self, double *slopes, const double *coefficients,
+                         const double *point) noexcept nogil:
+        self.to_offset(self.offset, point)
+        self.write_slopes(slopes, coefficients, self.offset + self.outputs)
 
     cdef double write_terms(self, double *terms, const double *point) noexcept nogil:
         cdef Py_ssize_t i
@@ -105,8 +118,9 @@ cdef class PolicyModel(PolynomialModel):
         cdef Py_ssize_t i, j, m = self.outputs, n = self.steering
         cdef bint only_widens = self.archive.level_precision > 0 or self.store.dropped > 0
         self.adopt_policy()
-        self.context.measure(only_widens)
-        self.encode_rows()
+        if self.selection is not None:
+            self.context.measure(only_widens)
+            self.encode_rows()
         for j in range(self.context.count):
             self.measure(j, only_widens)
         # The polynomial's own move is from the policy's action for the new typical context.
@@ -121,7 +135,18 @@ cdef class PolicyModel(PolynomialModel):
         clear(self.policy, self.curved * n)
         cdef double level = PolynomialModel.move(self, self.new_origin, self.new_widths)
         memcpy(self.policy, self.next_policy, self.curved * n * sizeof(double))
+        if self.follower is not None:
+            self.lead()
         return level
+
+    cdef void lead(self) noexcept nogil:
+        """Hand the policy to the follower, which is refitted next."""
+        cdef Py_ssize_t i, j, m = self.outputs, n = self.steering
+        for i in range(self.curved):
+            for j in range(n):
+                self.follower.next_policy[i * n + j] = self.policy[i * n + j] * (
+                    self.follower.widths[m + j] / self.widths[m + j] * (self.follower.spans[j] > 0)
+                )
 
     cdef void adopt_policy(self) noexcept nogil:
         """Rewrite the model about `next_policy`, but for terms in the square of the change."""
@@ -216,7 +241,9 @@ cdef class PolicyModel(PolynomialModel):
     # Choosing features.
 
     cdef bint is_due_a_review(self) noexcept nogil:
-        return self.rows >= FIRST_REVIEW and self.store.total() >= self.review_due
+        return self.selection is not None and (
+            self.rows >= FIRST_REVIEW and self.store.total() >= self.review_due
+        )
 
     cdef void review(self) noexcept nogil:
         cdef Py_ssize_t i, j, n = self.steering
@@ -240,18 +267,17 @@ cdef class PolicyModel(PolynomialModel):
                 self.renew(j)
 
     cdef void write_scores(self) noexcept nogil:
-        cdef Py_ssize_t i, row = 0, p = self.size, capacity = self.selection.capacity
+        cdef Py_ssize_t i, row = 0, capacity = self.selection.capacity
         cdef double *scores = self.selection.scores
         cdef const double *terms
         cdef double error
         for i in range(self.store.row_of(self.archived), self.store.count):
-            if isfinite(self.store.losses[i]):
+            if isfinite(self.responses[i]):
                 self.selection.places[row], row = i, row + 1
         self.selection.rows = self.rows
         for row in range(self.rows):
             terms = self.differenced + row * self.stride
-            error = terms[p + BULK] + self.scales.excess_weight * terms[p + EXCESS]
-            error = (error - vec.dot(terms, self.coefficients, p)) / self.noise.now.sd
+            error = self.innovation(row) / self.noise.now.sd
             scores[row] = error / sqrt(self.noise.variances[row])
             for i in range(self.outputs):
                 scores[(i + 1) * capacity + row] = error * terms[i]
@@ -270,6 +296,8 @@ cdef class PolicyModel(PolynomialModel):
             if i < self.curved:
                 self.policy[i * n + feature] = self.next_policy[i * n + feature] = 0
                 self.anchor[i * n + feature] = 0
+        if self.follower is not None:
+            self.follower.renew(feature)
 
     # The curvature's floor.
 

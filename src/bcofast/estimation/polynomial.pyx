@@ -8,7 +8,8 @@ from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.matrices cimport clamp, clear
-from bcofast.estimation.model cimport Description
+from bcofast.estimation.model cimport Description, LossModel
+from bcofast.estimation.observations cimport Observations
 from bcofast.estimation.refitting cimport MOST_PRIOR_ODDS
 from bcofast.estimation.regression cimport (
     ACROSS,
@@ -31,7 +32,7 @@ cdef double BUDGET = 6e7
 
 
 cdef class PolynomialModel(RefittedModel):
-    def __init__(self, Terms terms not None, Py_ssize_t action_size):
+    def __init__(self, Terms terms not None, Py_ssize_t action_size, Observations store=None):
         self.terms, self.size = terms, terms.size
         self.sloped, self.tracked = terms.starts[LEVELS], terms.starts[BOWL]
         self.sharing = tuned.sharing
@@ -39,11 +40,14 @@ cdef class PolynomialModel(RefittedModel):
         self.budget += BUDGET * (terms.steering / 50.0) ** 2
         RefittedModel.__init__(self, terms.dim, action_size, terms.outputs,
                                SlopeFilter(self.tracked, False),
-                               Curvature(terms.curved, terms.direction == NULL))
+                               Curvature(terms.curved, terms.direction == NULL), store)
         self.keep_part("terms", terms)
         self.remembered = self.keep_doubles("remembered", self.stride)
         self.prior_ratios = self.keep_doubles("prior_ratios", GROUPS)
         self.ratios = self.scratch(self.dim)
+
+    cdef LossModel new_follower(self):
+        return PolynomialModel(Terms(self.outputs, self.curved), self.store.action_size, self.store)
 
     cdef double write_terms(self, double *terms, const double *point) noexcept nogil:
         self.to_offset(self.offset, point)
@@ -54,7 +58,7 @@ cdef class PolynomialModel(RefittedModel):
         cdef Py_ssize_t first = self.tracked
         self.write_terms(terms, point)
         cdef double curved = vec.dot(terms + first, self.coefficients + first, self.size - first)
-        return Description(curved, vec.dot(terms, self.filter.slopes, self.sloped), curved)
+        return Description(curved, vec.dot(terms, self.filter.slopes, self.sloped), curved, 1, 1)
 
     cdef void restart(self, int64_t first, bint is_jump) noexcept nogil:
         RefittedModel.restart(self, first, is_jump)
@@ -132,9 +136,9 @@ cdef class PolynomialModel(RefittedModel):
         memcpy(mean, self.remembered, self.terms.size * sizeof(double))
         if known > 0 or not self.curved:
             return
-        mean[self.terms.starts[BOWL]] = tuned.bowl * bend
+        mean[self.terms.starts[BOWL]] = (tuned.limit_bowl if self.is_limit else tuned.bowl) * bend
         self.to_offset(self.offset, self.start)
-        for i in range(0 if is_first or self.epoch_start else self.curved):
+        for i in range(0 if is_first or self.epoch_start or self.is_limit else self.curved):
             mean[i] = -tuned.pull * bend * clamp(self.offset[i], -tuned.reach, tuned.reach)
 
     cdef void update_prior(self) noexcept nogil:

@@ -58,10 +58,12 @@ cdef class RefittedModel(LossModel):
     cdef void finish(self, double radius) noexcept nogil
 
     cdef int64_t gather(self) noexcept nogil
+    cdef double innovation(self, Py_ssize_t row) noexcept nogil
     cdef double fit(self, double level, bint is_first, bint is_last) noexcept nogil
     cdef void weigh(self, bint is_first) noexcept nogil
     cdef Excess split(self, double level) noexcept nogil
     cdef void accumulate(self, bint retires) noexcept nogil
     cdef void weigh_excess(self, Excess excess, double kept) noexcept nogil
+    cdef double excess_chance(self, Excess excess) noexcept nogil
     cdef void find_leverages(self) noexcept nogil
     cdef void seed_filter(self) noexcept nogil

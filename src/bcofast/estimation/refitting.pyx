@@ -1,13 +1,13 @@
 """What the models share that keep their observations, and refit one Bayesian regression to them."""
 
-from libc.math cimport exp, fabs, isfinite, sqrt
+from libc.math cimport exp, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.matrices cimport add_gram, clamp, clear, factor, padded, scale
-from bcofast.estimation.model cimport FIRST_FIT
+from bcofast.estimation.model cimport FIRST_FIT, Description
 from bcofast.estimation.noise cimport cap_wildest, measuring_step
 from bcofast.estimation.observations cimport Observations
 from bcofast.estimation.regression cimport BULK, CLEAN, EXCESS
@@ -15,6 +15,7 @@ from bcofast.estimation.tracking cimport Level, SlopeFilter
 
 # Between refits the rounds grow by the share of the budget that a refit costs, within these limits.
 cdef double LEAST_GROWTH = 0.03, MOST_GROWTH = 0.5
+cdef double KNOWN = 1e15  # the precision of the level of contrasts, which is zero
 
 cdef enum:
     CAPACITY = 1024  # observations, or four for each term if that is more
@@ -24,11 +25,11 @@ cdef enum:
 
 cdef class RefittedModel(LossModel):
     def __init__(self, Py_ssize_t dim, Py_ssize_t action_size, Py_ssize_t outputs,
-                 SlopeFilter filter, Curvature curvature):
+                 SlopeFilter filter, Curvature curvature, Observations store=None):
         """A subclass first sets the counts of the terms, and the budget."""
         cdef Py_ssize_t capacity = max(CAPACITY, 4 * self.size)
-        LossModel.__init__(self, Observations(dim, action_size, capacity), filter, curvature,
-                           outputs, max(self.size, filter.size))
+        LossModel.__init__(self, store or Observations(dim, action_size, capacity), filter,
+                           curvature, outputs, max(self.size, filter.size))
         self.data, self.archive = Information(self.size), Information(self.size)
         self.posterior, self.stride = Posterior(self.size), self.data.stride
         self.keep_part("archive", self.archive)
@@ -82,6 +83,8 @@ cdef class RefittedModel(LossModel):
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         cdef double level = self.move(center, widths)
+        if self.contrasts is not None:
+            level = 0
         cdef int64_t first_kept = self.gather()
         cdef bint has_archive = self.archive.level_precision > 0
         cdef bint is_first = not self.has_fit() or (self.rows <= WARM_UP and not has_archive)
@@ -120,14 +123,20 @@ cdef class RefittedModel(LossModel):
         cdef Py_ssize_t first_kept = count // 2 if count == self.store.capacity else 0
         cdef double carried = self.noise.now.carry_over, rate = self.drift.now.rate
         cdef double *row
+        cdef Description contrast
         if rate > 0:  # a row keeps the weight that it had while the optimum was near it
             first_kept = max(first_kept, count - <Py_ssize_t>clamp(3 / rate, CHUNK + p, count))
         self.rows = self.retiring = 0
         for i in range(self.store.row_of(self.archived), count):
-            if not isfinite(self.store.losses[i]):
+            if not isfinite(self.responses[i]):
                 continue
             row = self.design + self.rows * self.stride
-            self.doubts[self.rows] = self.write_terms(row, self.store.point(i))
+            if self.contrasts is None:
+                self.doubts[self.rows] = self.write_terms(row, self.store.point(i))
+            else:
+                contrast = self.describe_contrast(row, i, p)
+                self.noise.bases[self.rows] = contrast.base
+                self.noise.nuggets[self.rows] = contrast.nugget
             if carried and i:
                 self.doubts[self.rows] += carried * (
                     self.write_terms(self.features, self.store.point(i - 1))
@@ -135,7 +144,7 @@ cdef class RefittedModel(LossModel):
                 )
                 scale(row, 1 - carried, p)
                 vec.add_scaled(row, carried, self.features, p)
-            self.losses[self.rows] = self.store.losses[i]
+            self.losses[self.rows] = self.responses[i]
             self.rows += 1
             self.retiring += i < first_kept
         self.caps = cap_wildest(self.losses, self.rows)
@@ -172,7 +181,9 @@ cdef class RefittedModel(LossModel):
             self.residuals[i] = row[p + BULK] + weight * row[p + EXCESS] - self.predictions[i]
         level = means[p + BULK] + weight * means[p + EXCESS] - vec.dot(means, self.coefficients, p)
         self.filter.level = Level(level, self.noise.now.sd**2 / self.data.level_precision)
-        if n > 20 + 2 * d:
+        if self.contrasts is not None:
+            self.noise.fit_nugget(self.residuals, self.leverages, n)
+        elif n > 20 + 2 * d:
             # The level's own terms may follow the rounds before, whether or not the loss lags.
             memcpy(self.features, self.coefficients, p * sizeof(double))
             clear(self.features + d, self.tracked - d)
@@ -190,6 +201,23 @@ cdef class RefittedModel(LossModel):
             0.15 * measuring_step(self.losses, self.squared_rises, n),
         ))
         return level
+
+    cdef double innovation(self, Py_ssize_t row) noexcept nogil:
+        """The row's residual from the running level, scaled to the size of the noise."""
+        cdef const double *terms = self.differenced + row * self.stride
+        cdef Py_ssize_t p = self.size
+        return terms[p + BULK] + self.scales.excess_weight * terms[p + EXCESS] - vec.dot(
+            terms, self.coefficients, p
+        )
+
+    cdef double log_mean_gap(self) noexcept nogil:
+        """Duan's smearing estimate."""
+        cdef Py_ssize_t row
+        cdef double error, total = 0, exponentials = 0
+        for row in range(self.rows):
+            error = clamp(self.innovation(row), -50, 50)
+            total, exponentials = total + error, exponentials + exp(error)
+        return log(exponentials / self.rows) - total / self.rows if self.rows else 0
 
     cdef void weigh(self, bint is_first) noexcept nogil:
         """Predict each row, and find how far the model rises on the way to it: equation (5)."""
@@ -235,14 +263,18 @@ cdef class RefittedModel(LossModel):
         cdef double rate = self.drift.now.rate, lapse
         cdef Py_ssize_t block = <Py_ssize_t>clamp(0.25 / rate, max(self.sloped, 1), n + 1)
         # The model's error is much the same in nearby rows, so it does not average out.
+        cdef const double *bases = self.noise.bases
         cdef double shared = 1 + self.sharing * n / self.size
         self.data.copy(self.archive)
         while first < n:
             end = self.retiring if first < self.retiring else n
             end = min(end, first + CHUNK, forgotten + block)
+            if self.contrasts is not None:
+                clear(self.data.means, stride)
+                self.data.level_precision = KNOWN
             for i in range(first, end):
                 self.data.difference(self.differenced + i * stride, self.design + i * stride,
-                                     1 + shared * (self.noise.variances[i] - 1),
+                                     bases[i] + shared * (self.noise.variances[i] - bases[i]),
                                      self.noise.now.level_drift)
             add_gram(self.data.gram, 1, self.differenced + first * stride, end - first, stride,
                      stride)
@@ -257,25 +289,28 @@ cdef class RefittedModel(LossModel):
 
     cdef void weigh_excess(self, Excess excess, double kept) noexcept nogil:
         """How far the outliers count towards the loss that is fitted: equation (7)."""
-        cdef Py_ssize_t i, d = self.outputs
         cdef double noise = self.noise.now.sd, old = self.scales.excess_weight
-        cdef double slope = excess.size / tuned.reach, resolved = 0
         if not excess.size or excess.variance < 0.01 * noise * noise:
             return
-        cdef double odds = self.excess_odds(excess.size)
-        self.set_wide_prior(slope)
-        odds *= (excess.count / (excess.count + 6)) ** 2 * exp(
-            min(self.posterior.solve(self.data, 0, 1, 0, sqrt(excess.variance)), 50.0)
-        )
-        for i in range(d):
-            resolved += (1 - 1 / self.posterior.precision_ratio(i) ** 2) / d
-        cdef double weight = odds / (1 + odds) * max(resolved, odds / (odds + 100))
+        cdef double weight = 1 if self.is_limit else self.excess_chance(excess)
         if old > 0.7:  # it rested on evidence, which forgetting may have removed
             weight = max(weight, kept * old)
         self.scales.excess_weight = weight
         if weight > old:
             self.noise.now.sd = sqrt(noise**2 + (weight**2 - old**2) * excess.variance)
             self.noise.now.bulk_share *= (noise / self.noise.now.sd) ** 2
+
+    cdef double excess_chance(self, Excess excess) noexcept nogil:
+        """That the outliers depend on the point."""
+        cdef Py_ssize_t i, d = self.outputs
+        cdef double odds = self.excess_odds(excess.size), resolved = 0
+        self.set_wide_prior(excess.size / tuned.reach)
+        odds *= (excess.count / (excess.count + 6)) ** 2 * exp(
+            min(self.posterior.solve(self.data, 0, 1, 0, sqrt(excess.variance)), 50.0)
+        )
+        for i in range(d):
+            resolved += (1 - 1 / self.posterior.precision_ratio(i) ** 2) / d
+        return odds / (1 + odds) * max(resolved, odds / (odds + 100))
 
     cdef void find_leverages(self) noexcept nogil:
         """Those of the early rows are exact. The later rows, which lie close, share the rest."""

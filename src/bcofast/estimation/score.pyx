@@ -155,7 +155,8 @@ cdef class ScoreModel(RefittedModel):
         cdef double doubt = self.write_terms(terms, point)
         cdef const double *shape = self.coefficients + self.tracked
         cdef double rise = vec.dot(terms + self.tracked, shape, PROBE_TERMS)
-        return Description(rise - vec.dot(terms, self.filter.slopes, self.sloped), doubt, rise)
+        return Description(rise - vec.dot(terms, self.filter.slopes, self.sloped), doubt, rise,
+                           1, 1)
 
     cdef double squared_length(self, const double *point) noexcept nogil:
         return ((point[0] - self.locate(point + PROBE, NULL)) / self.now.reach) ** 2
@@ -371,7 +372,8 @@ cdef class DiagonalScoreModel(ScoreModel):
         cdef double[PROBE_TERMS] shape
         cdef double doubt = self.write_row(terms, shape, <const Probe *>point, 0, point[PROBE])
         cdef double rise = vec.dot(shape, self.coefficients, PROBE_TERMS)
-        return Description(rise - vec.dot(terms, self.filter.slopes, self.columns), doubt, rise)
+        return Description(rise - vec.dot(terms, self.filter.slopes, self.columns), doubt, rise,
+                           1, 1)
 
     cdef double squared_length(self, const double *point) noexcept nogil:
         return (point[0] / self.now.reach) ** 2

@@ -2,7 +2,6 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from bcofast.core.state cimport Stateful
-from bcofast.estimation.observations cimport Observations
 
 
 cdef struct Level:
@@ -93,4 +92,5 @@ cdef class ChangePoints(Stateful):
         return 1e-4 * (self.now.highest - self.now.lowest)
 
 
-cdef Py_ssize_t calm_since(Observations store, Py_ssize_t first, double noise) noexcept nogil
+cdef Py_ssize_t calm_since(const double *losses, Py_ssize_t first, Py_ssize_t count,
+                           double noise) noexcept nogil

@@ -185,7 +185,8 @@ cdef class ChangePoints(Stateful):
         return True
 
 
-cdef Py_ssize_t calm_since(Observations store, Py_ssize_t first, double noise) noexcept nogil:
+cdef Py_ssize_t calm_since(const double *losses, Py_ssize_t first, Py_ssize_t count,
+                           double noise) noexcept nogil:
     """The row at which a spell of wild losses ended, or -1. Only rows from `first` on count.
 
     The losses since then lie far closer together than this noise, which the spell has inflated.
@@ -193,8 +194,8 @@ cdef Py_ssize_t calm_since(Observations store, Py_ssize_t first, double noise) n
     cdef Py_ssize_t row, end = -1
     cdef double least = INFINITY, most = -INFINITY, loss, far = INFINITY
     cdef double calm = 0, earlier = 0, wild = 0
-    for row in range(store.count - 1, first - 1, -1):
-        loss = store.losses[row]
+    for row in range(count - 1, first - 1, -1):
+        loss = losses[row]
         if not isfinite(loss):
             continue
         if calm < CALM_ROUNDS:

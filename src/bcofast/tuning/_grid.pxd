@@ -38,6 +38,8 @@ cdef class Grid(Stateful):
     cdef int64_t nodes_left
 
     cdef bint round(self, const double *target, double *point) except -1 nogil
+    cdef bint round_within(self, double *point, double *lowest, double *highest) noexcept nogil
+    cdef void round_plainly(self, const double *target, double *point) noexcept nogil
     cdef bint move(self, const double *target, Py_ssize_t variable, double to,
                    double *point) noexcept nogil
     cdef bint holds(self, const double *point, bint with_margin) noexcept nogil

@@ -58,9 +58,7 @@ cdef class Grid(Stateful):
         """Returns whether `point` is a solution."""
         cdef Py_ssize_t i, j
         cdef double pull = FIRST_PULL
-        for j in range(self.size):
-            point[j] = clamp(rint(target[j]) if self.discrete[j] else target[j], self.lb[j],
-                             self.ub[j])
+        self.round_plainly(target, point)
         if self.holds(point, True) or self.search(target, -1, 0, point):
             return True
         # The search cannot trade margin among several tight rows, but a pull inwards helps all.
@@ -80,6 +78,23 @@ cdef class Grid(Stateful):
             for i in range(self.linked):
                 point[self.constrained[i]] = (<double *>address(solved))[self.constrained[i]]
         return self.holds(point, False)
+
+    cdef void round_plainly(self, const double *target, double *point) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            point[j] = clamp(rint(target[j]) if self.discrete[j] else target[j], self.lb[j],
+                             self.ub[j])
+
+    cdef bint round_within(self, double *point, double *lowest, double *highest) noexcept nogil:
+        """Round in place, within these narrower bounds. Returns whether that gave a solution."""
+        cdef bint is_found = True
+        self.lb, self.ub, lowest, highest = lowest, highest, self.lb, self.ub
+        if self.linked:
+            is_found = self.search(point, -1, 0, point)
+        else:
+            self.round_plainly(point, point)
+        self.lb, self.ub = lowest, highest
+        return is_found
 
     cdef bint move(self, const double *target, Py_ssize_t variable, double to,
                    double *point) noexcept nogil:

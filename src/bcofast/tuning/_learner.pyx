@@ -4,20 +4,24 @@ The model has a linear term for each value of each choice, since nothing lies be
 """
 
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, fabs, floor, log
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from bcofast.adaptive.optimizer cimport Optimizer
 from bcofast.adaptive.solving cimport Solver
 from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
-from bcofast.core.learner cimport read_loss
+from bcofast.core.kernels cimport vec
+from bcofast.core.learner cimport read_loss, read_number
+from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clear
 from bcofast.tuning._codec cimport Codec
 from bcofast.tuning._grid cimport Grid
 
 import numpy as np
 
+from bcofast.adaptive.frame import frame_of
+from bcofast.adaptive.optimizer import checked_limits
 from bcofast.core.state import rebuild
 from bcofast.sets import Box
 
@@ -34,8 +38,8 @@ cdef class GridOptimizer(Optimizer):
     cdef double *target
     cdef double *neighbour
 
-    def __init__(self, space, start, rng=None, context_size=0):
-        self.context_size = context_size
+    def __init__(self, space, start, rng=None, context_size=0, limits=(), seeded=False):
+        self.context_size, self.seeded, limits = context_size, seeded, checked_limits(limits)
         self.codec = Codec(space)
         self.grid = Grid(space.program, space.inner_position(space.region))
         self.codec.params(start)  # which checks it
@@ -43,7 +47,10 @@ cdef class GridOptimizer(Optimizer):
         self.target, self.neighbour = self.scratch(len(start)), self.scratch(len(start))
         self.codec.locate(self.hold(start), self.coordinates)
         first = copy_vector(self.coordinates, self.codec.numbers)
-        self.set_up(space.region, first, start, self.codec.dim - self.codec.numbers, rng)
+        frame = frame_of(space.region, first, space.hints(start))
+        self.set_up(space.region, frame, start, self.codec.dim - self.codec.numbers, limits, rng)
+        if np.isfinite(space.max_steps).any():
+            self.max_steps = self.hold(space.max_steps)
         if self.region.has_own_axes:
             ranges = self.map.arguments[1]
             self.variables = self.hold_ints(np.flatnonzero(ranges))
@@ -51,7 +58,7 @@ cdef class GridOptimizer(Optimizer):
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
         ends = copy_vector(self.codec.first, len(start)), copy_vector(self.codec.last, len(start))
-        self.build(dict(domain=Box(*ends)), self.store.action_size)
+        self.build(dict(domain=Box(*ends), limits=limits), self.store.action_size + self.seeded)
 
     cdef bint is_allowed(self, const double *action) noexcept nogil:
         return self.codec.allows(action)
@@ -93,6 +100,31 @@ cdef class GridOptimizer(Optimizer):
                 return
             sign = -sign
 
+    cdef double shorten(self, double *action) noexcept nogil:
+        cdef Py_ssize_t j, n = self.codec.numbers
+        cdef const double *previous = self.pacing.previous
+        cdef double below, above, value
+        for j in range(n):
+            below = above = self.max_steps[j]
+            if self.codec.is_log[j]:
+                value = self.codec.value(j, previous[j])
+                below, above = value - value / below, value * above - value
+            if self.grid.discrete[j]:
+                value = self.codec.divisors[j] / self.codec.steps[j] * (1 + 1e-15)
+                below, above = floor(below * value), floor(above * value)
+            else:  # so that the limit holds, however a user computes the step
+                value = 1e-15 * fabs(previous[j])
+                below = max(below * (1 - 1e-15) - value, 0.0)
+                above = max(above * (1 - 1e-15) - value, 0.0)
+            self.pacing.lowest[j] = max(previous[j] - below, self.codec.first[j])
+            self.pacing.highest[j] = min(previous[j] + above, self.codec.last[j])
+        cdef double share = self.pacing.shorten(action, n,
+                                                self.is_box and not self.planner.half_spaces)
+        if share < 1 and not self.grid.round_within(action, self.pacing.lowest,
+                                                    self.pacing.highest):
+            memcpy(action, previous, n * sizeof(double))
+        return share if share == 1 or vec.squared_distance(action, previous, n) else 0
+
     cdef void find_least_steps(self) noexcept nogil:
         cdef Py_ssize_t axis, j
         cdef double step
@@ -103,21 +135,28 @@ cdef class GridOptimizer(Optimizer):
                            / self.codec.value(j, self.best[j]))
             self.region.least_steps[axis] = step * self.grid.discrete[j] / self.ranges[axis]
 
-    cdef void pick_categories(self, double *point, double margin) noexcept nogil:
-        """Each choice takes the value with the least slope, of those that are unlikely to fail."""
+    cdef void pick_categories(self, double *point, double margins) noexcept nogil:
+        """Each choice takes its cheapest value, of those that keep the borders and the limits."""
         cdef Py_ssize_t j, i, end, chosen, first = self.curved
-        cdef double most_risk = INFINITY
+        cdef double shortfall, least, most_risk = INFINITY
+        cdef bint is_forced
         memcpy(point, self.region.focus, self.size * sizeof(double))
+        if first < self.size:
+            self.limiting.add_prices(self.slopes, point)
         for j in range(self.codec.numbers, self.codec.size):
-            chosen, end = -1, first + self.codec.choice_sizes[j]
+            chosen, least, end = -1, INFINITY, first + self.codec.choice_sizes[j]
             if self.failures.count:
-                most_risk = max(-margin, self.failures.log_odds(point))
+                most_risk = max(-margins * self.failures.margin(), self.failures.log_odds(point))
             clear(point + first, end - first)
             for i in range(first, end):
-                if chosen < 0 or self.slopes[i] < self.slopes[chosen]:
-                    point[i] = 1
-                    if self.slopes[i] == -INFINITY or self.failures.log_odds(point) <= most_risk:
-                        chosen = i
+                if chosen < 0 or least > 0 or self.slopes[i] < self.slopes[chosen]:
+                    point[i], is_forced = 1, self.slopes[i] == -INFINITY
+                    if is_forced or self.failures.log_odds(point) <= most_risk:
+                        shortfall = self.limiting.shortfall(
+                            point, tuned.x4 if is_forced else margins, True
+                        )
+                        if shortfall < least or not shortfall:
+                            chosen, least = i, shortfall
                     point[i] = 0
             point[max(chosen, first)], first = 1, end
 
@@ -149,13 +188,14 @@ cdef class GridOptimizer(Optimizer):
 
         In the `changed` columns, its observations and open asks have the values of `blank`.
         """
-        state = self._state()
+        state, end = self._state(), self.store.action_size
         for part, name in ("observations", "actions"), ("tickets", "memos"):
-            rows = np.pad(state[part][name], [(0, 0), (0, len(blank) - self.context_size)])
+            rows = np.insert(state[part][name], [end] * (len(blank) - self.context_size), 0, axis=1)
             rows[:, self.codec.size + changed] = blank[changed]
             state[part][name] = rows
         seed = self.sphere.words.ravel()  # which is saved, and is read without changing it
-        settings = dict(space=space, start=start, rng=seed, context_size=len(blank))
+        settings = dict(space=space, start=start, rng=seed, context_size=len(blank),
+                        limits=self.settings["limits"], seeded=self.seeded)
         return rebuild(GridOptimizer, settings, state | {"revision": None})
 
     def open_params(self):
@@ -175,19 +215,15 @@ cdef class GridOptimizer(Optimizer):
         finally:
             self.release()
 
-    def tell_played(self, ticket, double loss, positions):
-        """`positions`, unless None, replace the ask's own."""
-        cdef Py_ssize_t entry
-        self.acquire()
-        try:
-            entry = self.tickets.find(ticket)
-            if positions is not None:
-                positions = read_vector(positions, self.codec.size, "positions")
-                memcpy(self.tickets.memo(entry), address(positions),
-                       self.codec.size * sizeof(double))
-            self.redeem(entry, &loss)
-        finally:
-            self.release()
+    def tell_played(self, ticket, double loss, positions, measured=None):
+        """`positions`, unless None, replace the ask's own. `measured` is a list of floats."""
+        if positions is not None:
+            positions = read_vector(positions, self.codec.size, "positions")
+        self.close_played(loss, measured, positions, ticket)
+
+
+def checked_number(value, name):
+    return read_number(value, name)
 
 
 def checked_loss(loss):

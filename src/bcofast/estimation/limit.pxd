@@ -1,0 +1,33 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from bcofast.core.state cimport Stateful
+from bcofast.estimation.model cimport LossModel
+
+
+cdef struct Estimate:
+    # Of how far the mean measurement is over the limit, in the units of the model's responses.
+    double mean
+    double sd
+    double misfit  # the likely error of the model's form
+
+
+@cython.final
+cdef class Limit(Stateful):
+    # An upper bound on the mean of a measured quantity: equation (24) of docs/method.md.
+    cdef double bound
+    cdef LossModel model  # its responses are zero at the bound
+    cdef double *measured  # a column of the store
+    cdef int64_t is_log  # whether the responses are logarithms
+    cdef double gap  # what the mean adds to the model's prediction
+    cdef double latest  # response
+    cdef int64_t repeats  # responses in a row that have equalled it
+
+    cdef double response(self, double measured) noexcept nogil
+    cdef double value(self, double response) noexcept nogil
+    cdef void write_responses(self) noexcept nogil
+    cdef void note(self, double measured) noexcept nogil
+    cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil
+    cdef Estimate estimate(self, const double *point) noexcept nogil
+    cdef double excess(self, const double *point, double margins) noexcept nogil
+    cdef void write_gradient(self, double *gradient, const double *point) noexcept nogil

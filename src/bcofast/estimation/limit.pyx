@@ -1,0 +1,99 @@
+"""The model of one measured quantity, whose mean must stay under a limit."""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, exp, isfinite, log, sqrt
+from libc.stdint cimport INT32_MAX
+
+from bcofast.core.kernels cimport vec
+from bcofast.estimation.constants cimport tuned
+from bcofast.estimation.model cimport Description
+from bcofast.estimation.observations cimport bounded_loss
+
+# This share of the bound is added before the logarithm, as values far below it are all alike.
+cdef double SHIFT = 0.02
+cdef double MOST_MISFIT = 0.5  # or a step away from the limit would seem to gain nothing
+
+
+@cython.final
+cdef class Limit(Stateful):
+    def __init__(self, LossModel leader not None, double bound, str name):
+        self.bound, self.is_log, self.model = bound, bound > 0, leader.new_follower()
+        self.measured = leader.store.add_column(name)
+        self.model.responses, self.model.is_limit = leader.store.add_column(None), True
+        self.keep_part("model", self.model)
+        self.keep_int("is_log", &self.is_log, 0, self.is_log)
+        self.keep_int("repeats", &self.repeats, 0)
+        self.keep_double("gap", &self.gap)
+        self.keep_double("latest", &self.latest)
+
+    cdef double response(self, double measured) noexcept nogil:
+        if self.is_log:
+            return log((measured / self.bound + SHIFT) / (1 + SHIFT))
+        return bounded_loss(measured - self.bound)
+
+    cdef double value(self, double response) noexcept nogil:
+        """The inverse of `response`."""
+        if self.is_log:
+            return self.bound * max(exp(min(response, 500.0)) * (1 + SHIFT) - SHIFT, 0.0)
+        return response + self.bound
+
+    cdef void write_responses(self) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(self.model.store.count):
+            self.model.responses[row] = self.response(self.measured[row])
+
+    cdef void note(self, double measured) noexcept nogil:
+        """Learn from the measurement that belongs to the store's latest row."""
+        cdef Py_ssize_t row = self.model.store.count - 1
+        self.measured[row] = measured = measured if isfinite(measured) else NAN
+        if self.is_log and measured <= 0:  # a count, a rate or a signed quantity
+            self.is_log, self.gap = False, 0
+            self.write_responses()
+            self.model.restart(max(self.model.epoch_start, self.model.store.dropped), False)
+        cdef double response = self.response(measured)
+        self.model.responses[row] = response
+        if not isfinite(response):
+            return
+        self.repeats = self.repeats + 1 if response == self.latest else 1
+        self.latest = response
+        if self.model.has_fit():
+            self.model.observe()
+        elif self.repeats < 4:  # a constant gives nothing to fit
+            self.model.due = 0
+
+    cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil:
+        if self.model.refit(center, widths, radius):
+            self.gap = self.model.log_mean_gap() if self.is_log else 0
+        else:
+            self.model.due = self.model.store.total() + INT32_MAX
+
+    cdef Estimate estimate(self, const double *point) noexcept nogil:
+        """It leaves the point's terms in the model's `described`."""
+        cdef Py_ssize_t i
+        cdef double *terms = self.model.described
+        cdef double bend = 0
+        if not self.model.has_fit():
+            return Estimate(self.latest if self.repeats else NAN, 0 if self.repeats > 2 else INFINITY,
+                            0)
+        cdef Description at = self.model.describe(terms, point)
+        cdef double mean = at.untracked + self.model.filter.predict(terms) + self.gap
+        cdef double variance = self.model.filter.variance(self.model.filter.centered)
+        for i in range(self.model.curved):
+            bend += 0.5 * self.model.curvature_sds[i] * terms[i] * terms[i]
+        variance += self.model.filter.level.variance + bend * bend / 2
+        cdef double rise = sqrt(at.linear_rise**2 + at.curved_rise**2)
+        return Estimate(mean, sqrt(variance) + self.model.least_noise(),
+                        min(self.model.noise.now.misfit, MOST_MISFIT) * rise)
+
+    cdef double excess(self, const double *point, double margins) noexcept nogil:
+        """An upper confidence bound on how far the point is over the limit. It needs a fit."""
+        cdef Estimate found = self.estimate(point)
+        return found.mean + margins * tuned.limit_margin * found.sd + (
+            tuned.limit_misfit * found.misfit * (margins > 0)
+        )
+
+    cdef void write_gradient(self, double *gradient, const double *point) noexcept nogil:
+        """In the action's offset. The point must be the latest that was estimated."""
+        self.model.slopes_for(gradient, self.model.filter.slopes, point)
+        self.model.curvature.apply(self.model.earlier, self.model.described)
+        vec.add_scaled(gradient, 1, self.model.earlier, self.model.curved)
