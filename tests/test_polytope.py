@@ -202,19 +202,19 @@ def test_a_damaged_factorisation_is_repaired():
 
 
 @pytest.mark.parametrize(
-    ("rows", "direction"),
+    ("rows", "coordinate"),
     [
-        ({"A_ub": [[1, 0], [-1, 0]], "b_ub": [1, 1], "lb": [-5, 0]}, r"\[0., 1.\]"),
-        ({"A_ub": [[1, -1], [-1, 1]], "b_ub": [1, 1], "ub": 0}, r"\[-1., -1.\]"),
-        ({"A_eq": [[1, -2]], "b_eq": [0]}, r"\[-?1. *, -?0.5\]"),
-        ({"lb": [0, -np.inf], "ub": [1, np.inf]}, "variable 1"),
+        ({"A_ub": [[1, 0], [-1, 0]], "b_ub": [1, 1], "lb": [-5, 0]}, 1),
+        ({"A_ub": [[1, -1], [-1, 1]], "b_ub": [1, 1], "ub": 0}, 0),
+        ({"A_eq": [[1, -2]], "b_eq": [0]}, 0),
+        ({"lb": [0, -np.inf], "ub": [1, np.inf]}, 1),
     ],
 )
-def test_an_unbounded_polyhedron_projects_but_learners_name_its_direction(rows, direction):
+def test_an_unbounded_polyhedron_projects_but_learners_name_an_open_coordinate(rows, coordinate):
     polyhedron = bco.Polytope(**rows)
     y = np.array([7.0, -3])
     assert_optimal({"A_ub": [[0, 0]], "b_ub": [0]} | rows, y, polyhedron.project(y))
-    with pytest.raises(ValueError, match=f"unbounded.*{direction}"):
+    with pytest.raises(ValueError, match=f"unbounded along coordinate {coordinate}"):
         bco.BGD(polyhedron, horizon=10, loss_bound=1)
 
 

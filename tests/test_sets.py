@@ -192,7 +192,7 @@ def test_any_array_like_is_accepted(y):
     [
         (lambda: bco.Box([0, 2], [1, 1]), "lb > ub at coordinate 1"),
         (lambda: bco.Box([0, np.nan], [1, 1]), r"lb\[1\] is nan"),
-        (lambda: bco.Box([0, 0], [1, np.inf]), "unbounded along coordinate 1"),
+        (lambda: bco.Box([0, 0], [1, -np.inf]), "lb > ub at coordinate 1"),
         (lambda: bco.Box([0, 0], [1, 1, 1]), "shape"),
         (lambda: bco.Box([[0, 0]], [[1, 1]]), "shape"),
         (lambda: bco.Box([], []), "empty"),

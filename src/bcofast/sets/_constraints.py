@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bcofast.core.checks import Floats, check_order, set_data
 from bcofast.storage.archive import Tree
@@ -110,13 +111,24 @@ class Constraints:
         return cls(rows, low, high, lb, ub)
 
     def in_units(self) -> Constraints:
+        return self.divided(self.units)
+
+    def divided(self, units: Floats) -> Constraints:
         """The same constraints on x / units."""
-        rows = self.rows * self.units
+        rows = self.rows * units
         norms = _row_norms(rows)
         rows /= norms[:, None]
         return Constraints(
-            rows, self.low / norms, self.high / norms, self.lb / self.units, self.ub / self.units
+            rows, self.low / norms, self.high / norms, self.lb / units, self.ub / units
         )
+
+    def on_axes(self, free: NDArray[np.bool_], origin: Floats) -> Constraints:
+        """The constraints on (x - origin)[free], where the other variables are at `origin`."""
+        varies = self.rows[:, free].any(axis=1)
+        rows = self.rows[varies]
+        low, high = (side[varies] - rows @ origin for side in (self.low, self.high))
+        lb, ub = ((end - origin)[free] for end in (self.lb, self.ub))
+        return Constraints(rows[:, free], low, high, lb, ub)
 
 
 def _log_extent(low: Floats, high: Floats, least_share: float) -> tuple[Floats, Any]:

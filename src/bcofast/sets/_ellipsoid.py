@@ -26,8 +26,7 @@ PATIENCE = 12
 
 
 class UnboundedError(ValueError):
-    def __init__(self, direction: Floats) -> None:
-        self.direction = direction
+    """The polyhedron has no end in some direction."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ def inscribe(rows: Floats, slack: Floats) -> Ellipsoid:
     Raises
     ------
     UnboundedError
-        With a direction along which the polyhedron has no end.
+        If there is no largest ellipsoid.
     """
     count, dim = rows.shape
     barrier = _find_center(rows, slack)
@@ -114,13 +113,11 @@ def _find_center(rows: Floats, slack: Floats) -> _Barrier:
     count, dim = rows.shape
     triangle = np.linalg.qr(rows, mode="r")
     if count < dim or abs(np.diag(triangle)).min() < DEPENDENT:
-        raise UnboundedError(np.linalg.svd(np.vstack([triangle, np.zeros(dim)]))[2][-1])
+        raise UnboundedError
     barrier = _Barrier(rows, slack)
     for step in range(MAX_STEPS):
-        if step == PATIENCE:
-            direction, left = open_cone(rows)
-            if left.any():
-                raise UnboundedError(direction)
+        if step == PATIENCE and open_cone(rows)[1].any():
+            raise UnboundedError
         barrier.renew()
         barrier.whiten()
         if barrier.decrement < 0.25:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bcofast.core.checks import Floats, frozen
+from bcofast.core.checks import Floats, count, frozen
 from bcofast.sets._constraints import Constraints
 from bcofast.sets._ellipsoid import UnboundedError, inscribe
-from bcofast.sets._hull import FLAT, find_interior
+from bcofast.sets._hull import DEPENDENT, FLAT, Interior, find_interior, open_cone
 from bcofast.storage.archive import Tree
 from bcofast.storage.saveable import saved_array, saved_size
 
 #: Radii are widened by this share, to stay true bounds in spite of rounding.
 SAFETY = 1e-12
+#: A coordinate that changes by less than this along every unit direction of recession is bounded.
+LEAST_RECESSION = 1e-10
+UNDECIDED = "the polytope is too ill-conditioned to tell whether it is bounded; add bounds"
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,7 @@ class Geometry:
     @cached_property
     def basis(self) -> Floats:
         """Orthonormal directions of the affine hull."""
-        # Householder QR keeps short rows accurate only if they come last.
-        order = np.argsort(-np.linalg.norm(self.axes, axis=1))
-        return np.linalg.qr(self.axes[order])[0][np.argsort(order)]
+        return _orthonormal(self.axes)
 
     @cached_property
     def stretch(self) -> float:
@@ -93,7 +95,33 @@ class Geometry:
         return shape
 
 
-def analyse(constraints: Constraints) -> Geometry:
+@dataclass(frozen=True)
+class OpenGeometry:
+    """An unbounded polyhedron. `center` is in its relative interior.
+
+    A coordinate's range is infinite where it is open, and zero where it is fixed.
+    """
+
+    center: Floats
+    ranges: Floats
+    affine_dim: int
+    inner_radius: float
+    outer_radius = math.inf
+
+    def to_tree(self) -> Tree:
+        return dict(vars(self)) | {"inner_radius": np.array([self.inner_radius])}
+
+    @classmethod
+    def from_tree(cls, tree: Tree, dim: int) -> OpenGeometry:
+        ranges = saved_array(tree, "ranges", dim, infinite=True)
+        (radius,) = saved_array(tree, "inner_radius", 1, infinite=True)
+        if ranges.min() < 0 or ranges.max() < np.inf or radius < 0:
+            raise ValueError("the saved ranges are not those of an unbounded polytope")
+        affine_dim = count(tree["affine_dim"], "the saved affine_dim", most=dim)
+        return cls(saved_array(tree, "center", dim), ranges, affine_dim, float(radius))
+
+
+def analyse(constraints: Constraints) -> Geometry | OpenGeometry:
     """Work in units of each variable's own size, so that the user's units do not matter."""
     units, scaled = constraints.units, constraints.in_units()
     center = np.zeros(len(units))
@@ -106,8 +134,8 @@ def analyse(constraints: Constraints) -> Geometry:
             return Geometry(point, basis, basis.T, np.zeros((0, 0)), 0.0, 0.0)
         try:
             ellipsoid = inscribe(interior.rows, interior.slack)
-        except UnboundedError as error:
-            raise ValueError(_unbounded_message(units * (basis @ error.direction))) from None
+        except UnboundedError:
+            return _analyse_open(constraints, interior)
         center = interior.point + basis @ ellipsoid.center
         slack = interior.slack - interior.rows @ ellipsoid.center
         if slack.min() > FLAT * abs(center).max():
@@ -129,10 +157,43 @@ def analyse(constraints: Constraints) -> Geometry:
     return Geometry(center, axes, inverse, rows / longest, float(ratio), float(radius))
 
 
-def _unbounded_message(direction: Floats) -> str:
-    direction = np.round(direction / abs(direction).max(), 6) + 0.0
-    return (
-        "the polytope is unbounded along the direction "
-        f"{np.array2string(direction, separator=', ', threshold=30)} (most of all in variable "
-        f"{abs(direction).argmax()}); add bounds, as a learner needs a bounded set"
-    )
+def _analyse_open(constraints: Constraints, interior: Interior) -> OpenGeometry:
+    """The rows that no direction of recession leaves are those that bound the closed coordinates.
+
+    The directions along which all those rows are constant span the recession cone.
+    """
+    units, basis = constraints.units, interior.basis
+    normals = interior.rows / np.linalg.norm(interior.rows, axis=1, keepdims=True)
+    binding = ~open_cone(normals)[1]
+    _, values, right = np.linalg.svd(normals[binding], full_matrices=binding.sum() < basis.shape[1])
+    rank = np.count_nonzero(values > DEPENDENT)
+    across, along = right[:rank].T, right[rank:].T
+    widths = constraints.ub - constraints.lb
+    is_open = (np.linalg.norm(basis @ along, axis=1) > LEAST_RECESSION) & np.isinf(widths)
+    if not is_open.any():
+        raise ArithmeticError(UNDECIDED)
+    ranges = np.zeros(len(units))
+    if rank:
+        try:
+            section = inscribe(interior.rows[binding] @ across, interior.slack[binding])
+        except UnboundedError:
+            raise ArithmeticError(UNDECIDED) from None
+        ranges = coordinate_ranges((units[:, None] * (basis @ across @ section.axes)).T, widths)
+    ranges[np.linalg.norm(basis, axis=1) <= DEPENDENT] = 0
+    ranges[is_open] = np.inf
+
+    hull = _orthonormal(units[:, None] * basis)
+    lengths = np.linalg.norm(interior.rows @ (basis.T / units @ hull), axis=1)
+    radius = (1 - SAFETY) * (interior.slack / lengths).min(initial=np.inf)
+    return OpenGeometry(frozen(units * interior.point), ranges, basis.shape[1], float(radius))
+
+
+def coordinate_ranges(axes: Floats, widths: Floats) -> Floats:
+    """About how far each coordinate varies, from the largest ellipsoid's axes, one per row."""
+    return np.asarray(np.minimum(widths, 3 * math.sqrt(len(axes)) * np.linalg.norm(axes, axis=0)))
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    # Householder QR keeps short rows accurate only if they come last.
+    order = np.argsort(-np.linalg.norm(columns, axis=1))
+    return np.linalg.qr(columns[order])[0][np.argsort(order)]

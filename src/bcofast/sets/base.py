@@ -73,6 +73,7 @@ class ConvexSet(ABC):
     dim, affine_dim : int
         The space's dimension, and the set's own.
     center : ndarray
+        For an unbounded set, some point inside it.
     inner_radius, outer_radius : float
         Within the affine hull, ball(center, inner_radius) ⊆ set ⊆ ball(center, outer_radius).
     """
@@ -82,6 +83,11 @@ class ConvexSet(ABC):
     center: Floats
     inner_radius: float
     outer_radius: float
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether every coordinate has a finite range. Only `Optimizer` takes other sets."""
+        return self._open_coordinate is None
 
     def project(self, y: ArrayLike) -> Floats:
         """The nearest point of the set to `y`, or to each row of `y`.
@@ -129,6 +135,7 @@ class ConvexSet(ABC):
             Zero gives the centre alone.
         """
         factor = positive(factor, "factor", or_zero=True)
+        self._require_bounded("it has no centre to be scaled about")
         return self._scaled(factor) if factor > 1e-100 and self.affine_dim else Point(self.center)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:
@@ -139,12 +146,28 @@ class ConvexSet(ABC):
         n : int
         rng : seed or Generator, optional
         """
+        self._require_bounded("it has no uniform points")
         domain = self if self.affine_dim else Point(self.center)
         return domain._sample(count(n, "n", least=0), generator(rng))
 
     def rounded(self) -> Chart:
         """The set in coordinates where it holds the unit ball, and is as near that as can be."""
+        self._require_bounded("it cannot be rounded")
         return self._rounded_chart if self.affine_dim else self._rigid_chart
+
+    @property
+    def _open_coordinate(self) -> int | None:
+        """The first coordinate along which the set is unbounded."""
+        return None
+
+    @property
+    def _ranges(self) -> Floats:
+        """Of an unbounded set: about how far each coordinate varies. It is inf where open."""
+        raise NotImplementedError
+
+    def _require_bounded(self, consequence: str) -> None:
+        if (index := self._open_coordinate) is not None:
+            raise ValueError(f"the set is unbounded along coordinate {index}, so {consequence}")
 
     @abstractmethod
     def _new_projector(self) -> Projector: ...
@@ -238,9 +261,11 @@ class ConvexSet(ABC):
         return {name: value for name, value in vars(self).items() if name != "_idle_projectors"}
 
 
-def checked_domain(domain: object) -> ConvexSet:
+def checked_domain(domain: object, *, may_be_open: bool = False) -> ConvexSet:
     if not isinstance(domain, ConvexSet):
         raise TypeError(f"domain must be a set, such as a Box, not {type(domain).__name__}")
+    if not may_be_open:
+        domain._require_bounded("only Optimizer takes it, with an x0; otherwise add bounds")
     return domain
 
 

@@ -31,6 +31,7 @@ class Box(ConvexSet):
     ----------
     lb, ub : float or array_like
         Either may be one number for all coordinates. Where they are equal the coordinate is fixed.
+        An infinite entry is no bound.
     """
 
     def __init__(self, lb: ArrayLike, ub: ArrayLike) -> None:
@@ -43,11 +44,9 @@ class Box(ConvexSet):
             )
         self.lb, self.ub = frozen(np.full(self.dim, low)), frozen(np.full(self.dim, high))
         check_order(self.lb, self.ub)
-        unbounded = np.flatnonzero(np.isinf(self.ub - self.lb))
-        if len(unbounded):
-            raise ValueError(f"the box is unbounded along coordinate {unbounded[0]}")
-
-        self.center = frozen((self.lb + self.ub) / 2)
+        self.center = frozen(
+            (self.lb + self.ub) / 2 if self.is_bounded else _inside(self.lb, self.ub)
+        )
         below, above = self.center - self.lb, self.ub - self.center
         half = np.minimum(below, above)
         # center ± half must round to a point of the box.
@@ -57,6 +56,14 @@ class Box(ConvexSet):
         self.affine_dim = len(free)
         self.inner_radius = float(free.min()) if len(free) else 0.0
         self.outer_radius = float(np.hypot.reduce(np.maximum(below, above)))
+
+    @cached_property
+    def _open_coordinate(self) -> int | None:
+        return first_open(self._ranges)
+
+    @property
+    def _ranges(self) -> Floats:
+        return self.ub - self.lb
 
     def _new_projector(self) -> Projector:
         return BoxProjector(self.lb, self.ub)
@@ -68,7 +75,7 @@ class Box(ConvexSet):
         return in_box(self.center, self._half_widths, n, random)
 
     def _holds(self, points: Floats, tol: float) -> NDArray[np.bool_]:
-        size = np.maximum(abs(self.lb), abs(self.ub))
+        size = _finite_size(self.lb, self.ub)
         room = tol * np.minimum(1, np.where(self.ub > self.lb, self.ub - self.lb, 1))
         room += ROUNDING * size
         return np.asarray(((points >= self.lb - room) & (points <= self.ub + room)).all(axis=1))
@@ -114,10 +121,26 @@ class Box(ConvexSet):
 
     @classmethod
     def _from_tree(cls, tree: Tree, given: Given) -> ConvexSet:
-        return cls(saved_array(tree, "lb", None), saved_array(tree, "ub", None))
+        return cls(*(saved_array(tree, end, None, infinite=True) for end in ("lb", "ub")))
 
     def __repr__(self) -> str:
         return f"Box({brief(self.lb)}, {brief(self.ub)})"
+
+
+def first_open(ranges: Floats) -> int | None:
+    widest = int(ranges.argmax())
+    return widest if ranges[widest] == np.inf else None
+
+
+def _finite_size(lb: Floats, ub: Floats) -> Floats:
+    ends = np.abs([lb, ub])
+    return np.asarray(ends.max(axis=0, where=ends < np.inf, initial=0))
+
+
+def _inside(lb: Floats, ub: Floats) -> Floats:
+    """The middle of each finite range, and a point clear of the bound in each open one."""
+    reach = 2 * _finite_size(lb, ub) + 2
+    return np.asarray((np.maximum(lb, -reach) + np.minimum(ub, reach)) / 2)
 
 
 def _cube(dim: int) -> Box:

@@ -12,13 +12,13 @@ from bcofast.core.checks import Floats
 from bcofast.sets._active_set import ActiveSetProjector, InconsistentError, ReducedProjector
 from bcofast.sets._barriers import Barrier, MappedBarrier, RowsBarrier
 from bcofast.sets._constraints import Constraints, clean, read_constraints
-from bcofast.sets._geometry import Geometry, analyse
-from bcofast.sets._maps import AffineMap, DenseMap
+from bcofast.sets._geometry import Geometry, OpenGeometry, analyse
+from bcofast.sets._maps import AffineMap, AxisMap, DenseMap
 from bcofast.sets._projectors import BoxProjector, Projector
 from bcofast.sets._reduction import Reduction, eliminate_equalities
 from bcofast.sets._samplers import hit_and_run
 from bcofast.sets.base import ROUNDING, Chart, ConvexSet
-from bcofast.sets.box import Box
+from bcofast.sets.box import Box, first_open
 from bcofast.storage.archive import Tree
 from bcofast.storage.saveable import Given
 
@@ -34,9 +34,8 @@ if TYPE_CHECKING:
 class Polytope(ConvexSet):
     """The points with A_ub @ x ≤ b_ub, A_eq @ x = b_eq and lb ≤ x ≤ ub.
 
-    Rows may be redundant, degenerate or badly scaled. `project` starts from its last answer, and
-    also works on an unbounded polyhedron. Everything else needs a bounded one, and analyses it
-    when first used.
+    Rows may be redundant, degenerate or badly scaled. `project` starts from its last answer. The
+    set may be unbounded. Its geometry is analysed when first needed.
 
     Parameters
     ----------
@@ -58,6 +57,8 @@ class Polytope(ConvexSet):
     # The domains of the two charts, once they have been made or loaded.
     _rigid: Polytope | None = None
     _round: Polytope | None = None
+    # The limits carry the rounding error of numbers of this size.
+    _blur = 0.0
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class Polytope(ConvexSet):
         if not len(given.rows):
             return BoxProjector(given.lb, given.ub)
         if self._reduced is None:
-            return ActiveSetProjector(given)
+            return ActiveSetProjector(given, self._blur)
         hull, reduced, blur = self._reduced
         return ReducedProjector(ActiveSetProjector(reduced, blur), hull, given.lb, given.ub)
 
@@ -111,11 +112,25 @@ class Polytope(ConvexSet):
         return np.asarray(in_bounds.all(axis=1) & in_rows.all(axis=1))
 
     @cached_property
-    def _shape(self) -> Geometry | Box:
+    def _shape(self) -> Geometry | OpenGeometry | Box:
         given = self._constraints
-        if not len(given.rows) and np.isfinite(given.ub - given.lb).all():
-            return Box(given.lb, given.ub)
-        return analyse(given)
+        return analyse(given) if len(given.rows) else Box(given.lb, given.ub)
+
+    @property
+    def _bounded_shape(self) -> Geometry | Box:
+        self._require_bounded("it has no chart")
+        assert not isinstance(self._shape, OpenGeometry)
+        return self._shape
+
+    @property
+    def _open_coordinate(self) -> int | None:
+        return None if isinstance(self._shape, Geometry) else first_open(self._ranges)
+
+    @property
+    def _ranges(self) -> Floats:
+        shape = self._shape
+        assert not isinstance(shape, Geometry)
+        return shape._ranges if isinstance(shape, Box) else shape.ranges
 
     @cached_property
     def affine_dim(self) -> int:  # type: ignore[override]
@@ -143,25 +158,27 @@ class Polytope(ConvexSet):
 
     @property
     def _facets(self) -> Floats:
-        shape = self._shape
+        shape = self._bounded_shape
         return shape._facets if isinstance(shape, Box) else shape.rows @ shape.inverse
 
     def _scaled(self, factor: float) -> ConvexSet:
-        if isinstance(self._shape, Box):
-            return self._shape.scaled(factor)
+        shape = self._bounded_shape
+        if isinstance(shape, Box):
+            return shape.scaled(factor)
         constraints = self._constraints.moved(self.center, factor, self.center)
-        return _assemble(constraints, self._shape.scaled(factor))
+        return _assemble(constraints, shape.scaled(factor))
 
     def _hull_map(self) -> AffineMap:
-        if isinstance(self._shape, Box):
-            return self._shape._hull_map()
+        shape = self._bounded_shape
+        if isinstance(shape, Box):
+            return shape._hull_map()
         if self.affine_dim in (0, self.dim):
             return super()._hull_map()
-        return DenseMap(self.center, self._shape.basis, self._shape.basis.T)
+        return DenseMap(self.center, shape.basis, shape.basis.T)
 
     @cached_property
     def _rigid_chart(self) -> Chart:
-        shape = self._shape
+        shape = self._bounded_shape
         if isinstance(shape, Box):
             return shape._rigid_chart
         if not self.affine_dim:
@@ -177,7 +194,7 @@ class Polytope(ConvexSet):
 
     @cached_property
     def _rounded_chart(self) -> Chart:
-        shape = self._shape
+        shape = self._bounded_shape
         if isinstance(shape, Box):
             return shape.rounded()
         if self._round is None:
@@ -185,16 +202,18 @@ class Polytope(ConvexSet):
         return Chart(self._round, DenseMap(shape.center, shape.axes, shape.inverse), shape.stretch)
 
     def _new_barrier(self) -> Barrier:
-        if isinstance(self._shape, Box):
-            return self._shape._new_barrier()
+        shape = self._bounded_shape
+        if isinstance(shape, Box):
+            return shape._new_barrier()
         if not self.affine_dim:
             return super()._new_barrier()
-        return MappedBarrier(RowsBarrier(self._shape.rows), self.rounded()._map)
+        return MappedBarrier(RowsBarrier(shape.rows), self.rounded()._map)
 
     def _sample(self, n: int, random: np.random.Generator) -> Floats:
-        if isinstance(self._shape, Box):
-            return self._shape._sample(n, random)
-        return self.rounded().backward(hit_and_run(self._shape.rows, n, random))
+        shape = self._bounded_shape
+        if isinstance(shape, Box):
+            return shape._sample(n, random)
+        return self.rounded().backward(hit_and_run(shape.rows, n, random))
 
     def _to_tree(self) -> Tree:
         """What BLAS has derived is saved too: a learner's state refers to those very numbers."""
@@ -212,7 +231,8 @@ class Polytope(ConvexSet):
         constraints = Constraints.from_tree(tree["constraints"])
         if "geometry" not in tree and not len(constraints.rows):
             return _assemble(constraints, Box(constraints.lb, constraints.ub))
-        polytope = _assemble(constraints, Geometry.from_tree(tree["geometry"], len(constraints.lb)))
+        kind = OpenGeometry if "ranges" in tree["geometry"] else Geometry
+        polytope = _assemble(constraints, kind.from_tree(tree["geometry"], len(constraints.lb)))
         if "reduced" in tree:
             saved = tree["reduced"]
             polytope._reduced = None if saved is None else Reduction.from_tree(saved, polytope.dim)
@@ -229,10 +249,28 @@ class Polytope(ConvexSet):
         return f"<Polytope of {len(self._constraints.rows)} rows in {self.dim} variables>"
 
 
-def _assemble(constraints: Constraints, shape: Geometry | Box) -> Polytope:
-    """A polytope that needs no checks and no analysis."""
+def axis_chart(given: Constraints, point: Floats, scales: Floats) -> Chart:
+    """A polyhedron in the coordinates x / scales, without those of scale zero, which `point` fixes.
+
+    This chart is only for projection: it may be flat, and is not centred. It keeps the user's zero,
+    so that a projection's error follows the size of its answer.
+    """
+    free = scales > 0
+    origin = np.where(free, 0, point)
+    local = _assemble(given.on_axes(free, origin).divided(scales[free]), None)
+    lengths = np.linalg.norm(given.rows * scales, axis=1)
+    shifts = (abs(given.rows) @ abs(origin))[lengths > 0] / lengths[lengths > 0]
+    # Elimination would mix large coordinates into small ones.
+    local._reduced, local._blur = None, float(shifts.max(initial=0))
+    return Chart(local, AxisMap(origin, scales), float(scales.max()))
+
+
+def _assemble(constraints: Constraints, shape: Geometry | OpenGeometry | Box | None) -> Polytope:
+    """A polytope that needs no checks; and no analysis, if its shape is given."""
     polytope = Polytope.__new__(Polytope)
-    polytope.dim, polytope._constraints, polytope._shape = len(constraints.lb), constraints, shape
+    polytope.dim, polytope._constraints = len(constraints.lb), constraints
+    if shape is not None:
+        polytope._shape = shape
     return polytope
 
 
