@@ -419,7 +419,7 @@ def test_any_text_works_or_is_refused_by_name(text):
     ("build", "cause"),
     [
         (lambda: Real(2, 1), "low=2 is above high=1"),
-        (lambda: Real(0, math.inf), "high must be finite"),
+        (lambda: Real(0, -math.inf), "high must be finite"),
         (lambda: Real(0, 1, log=True), "low > 0"),
         (lambda: Real(0, 1, start=2), "start=2.0 is outside"),
         (lambda: Real(0, 1, step=0.3, start=0.5), "multiple of 0.3"),

@@ -22,6 +22,7 @@ cdef class Codec(Stateful):
     cdef double *last
     cdef double *lb
     cdef double *ub
+    cdef double *near  # a coordinate this near a bound is on it
 
     cdef list names, choices
     cdef dict template

@@ -4,7 +4,7 @@ cimport cython
 from libc.math cimport exp, log
 from libc.string cimport memset
 
-from bcofast.core.arrays cimport address, read_vector
+from bcofast.core.arrays cimport address, copy_vector, read_vector
 
 import copy
 import math
@@ -13,7 +13,7 @@ import numpy as np
 
 from bcofast.tuning.parameters import Integer
 
-# A coordinate this near a bound, as a share of the range, is on it.
+# A coordinate this near a bound, as a share of the range or an open range's hint, is on it.
 cdef double ON_BOUND = 1e-13
 
 
@@ -32,12 +32,16 @@ cdef class Codec(Stateful):
         self.choice_sizes = self.hold_ints(np.r_[np.zeros(self.numbers), sizes])
         lines = np.reshape([whole_line(each) for each in ranges], (-1, 3))
         self.origins, self.steps = self.hold(lines[:, 0]), self.hold(lines[:, 1])
-        self.divisors, self.highs = self.hold(lines[:, 2]), self.hold([r.high for r in ranges])
+        self.divisors = self.hold(lines[:, 2])
+        self.highs = self.hold([each._extremes[1] for each in ranges])
         self.first = self.hold(np.r_[program.lb, 0 * sizes])
         self.last = self.hold(np.r_[program.ub, sizes - 1])
         self.lb, self.ub = self.scratch(self.dim), self.scratch(self.dim)
         self.locate(self.first, self.lb)
         self.locate(self.last, self.ub)
+        widths = copy_vector(self.ub, self.numbers) - copy_vector(self.lb, self.numbers)
+        is_open = program.open_below | program.open_above
+        self.near = self.hold(ON_BOUND * np.where(is_open, space.hints(program.anchor), widths))
 
     cdef void locate(self, const double *positions, double *x) noexcept nogil:
         """The coordinates of these positions."""
@@ -55,7 +59,7 @@ cdef class Codec(Stateful):
         cdef Py_ssize_t j
         cdef double near
         for j in range(self.numbers):
-            near = ON_BOUND * (self.ub[j] - self.lb[j])
+            near = self.near[j]
             if not self.lb[j] + near < x[j] < self.ub[j] - near:
                 positions[j] = self.last[j] if x[j] > self.lb[j] + near else self.first[j]
             elif self.is_log[j]:
@@ -98,6 +102,7 @@ def whole_line(parameter):
     """(origin, step, divisor) as whole numbers, unless a float would not hold those."""
     origin, step = parameter._line
     divisor = math.lcm(origin.denominator, step.denominator)
-    if divisor > 2**52 / max(1, abs(origin), abs(parameter.high)):
+    size = parameter._size if any(parameter._is_open) else abs(parameter.high)
+    if divisor > 2**52 / max(1, abs(origin), size):
         divisor = 1
     return float(origin * divisor), float(step * divisor), float(divisor)

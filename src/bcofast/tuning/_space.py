@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from bcofast.adaptive.frame import start_hints
 from bcofast.core.checks import Floats
 from bcofast.sets import Box, ConvexSet
 from bcofast.sets.base import Point
@@ -28,10 +29,15 @@ MAX_CONSTRAINTS = 2_000
 MAX_COORDINATES = 10_000
 #: Values that a user gives may miss a constraint on reals by this share of its terms' size.
 GIVEN_TOLERANCE = Fraction(1, 10**12)
+#: The scale of an open range on a log scale, in logarithms.
+LOG_HINT = 0.5
 
 
 class Space:
-    """`region` is the set of the numeric coordinates, without the need to be whole."""
+    """`region` is the set of the numeric coordinates, without the need to be whole.
+
+    `max_steps` has each numeric parameter's `max_step`, or infinity.
+    """
 
     def __init__(
         self,
@@ -55,6 +61,7 @@ class Space:
                 raise ValueError(f"there are over {MAX_CONSTRAINTS:,} constraints")
         self.program = Program(self.ranges, self.comparisons, {})
         self.is_log = np.array([each.log for each in self.ranges.values()], bool)
+        self.max_steps = np.array([each.max_step or np.inf for each in self.ranges.values()], float)
         self._origins, self._steps = (
             np.array([each._line for each in self.ranges.values()], float).reshape(-1, 2).T
         )
@@ -66,14 +73,32 @@ class Space:
         values = self._origins + self._steps * positions
         return np.asarray(np.log(values, where=self.is_log, out=positions.copy()))
 
+    def hints(self, start: Floats) -> Floats:
+        """The scale that these positions suggest for each numeric coordinate.
+
+        It is NaN for a linear parameter with two ends, which needs none.
+        """
+        program = self.program
+        values, lb, ub = (
+            self._origins + self._steps * positions
+            for positions in (start[: len(self.ranges)], program.lb, program.ub)
+        )
+        hints = start_hints(values, *_opened(program, lb, ub)) / self._steps
+        hints = np.where(program.discrete, np.maximum(hints, 1), hints)
+        hints = np.where(program.open_below | program.open_above, hints, np.nan)
+        return np.where(self.is_log, LOG_HINT, hints)
+
     def inner_position(self, region: ConvexSet) -> Floats:
+        """The middle of a region; or, if it is unbounded, of its part near the start."""
+        if not region.is_bounded:
+            region = self._relaxation(self.program.around(self.program.anchor), {})
         values = np.exp(region.center, where=self.is_log, out=np.zeros(region.dim))
         return np.where(self.is_log, (values - self._origins) / self._steps, region.center)
 
     def _relaxation(self, program: Program, pinned: Mapping[str, float]) -> ConvexSet:
         if program.is_empty:
             raise self._conflict(pinned)
-        lb, ub = self.coordinates(program.lb), self.coordinates(program.ub)
+        lb, ub = _opened(program, self.coordinates(program.lb), self.coordinates(program.ub))
         if not len(program.rows):
             return Box(lb, ub) if len(lb) else Point(lb)
         rows, high = program.rows.copy(), program.high.copy()
@@ -81,7 +106,8 @@ class Space:
             rows[i], high[i] = self._in_logarithms(program.sources[i])
         try:
             region = polytope(rows, np.where(program.low > -np.inf, high, -np.inf), high, lb, ub)
-            region.rounded()
+            if region.is_bounded:
+                region.rounded()
         except (ValueError, ArithmeticError):
             if not program.is_solvable():
                 raise self._conflict(pinned) from None
@@ -166,6 +192,10 @@ class Space:
         return ValueError(f"{verdict} {named}, within the parameters' ranges and steps{starts}")
 
 
+def _opened(program: Program, lb: Floats, ub: Floats) -> tuple[Floats, Floats]:
+    return np.where(program.open_below, -np.inf, lb), np.where(program.open_above, np.inf, ub)
+
+
 def _checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(parameters, Mapping):
         raise TypeError(f"parameters must be a dict by name, not {type(parameters).__name__}")
@@ -178,6 +208,8 @@ def _checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
             raise TypeError(f"a parameter's name must be a string, not {name!r}")
         if isinstance(parameter, tuple | range | list):
             raise TypeError(f"{name!r} is {parameter!r}; to tune it, use Real, Integer or Choice")
+        if isinstance(parameter, Range) and any(parameter._is_open) and parameter.start is None:
+            raise ValueError(f"{name!r} has an open range, so it needs a start")
         if not isinstance(parameter, Range | Choice):
             json_text(plain(parameter), f"the fixed parameter {name!r}")
     return {name: copy.deepcopy(plain(parameter)) for name, parameter in parameters.items()}

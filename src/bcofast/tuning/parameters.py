@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bcofast.core.checks import LARGEST, count
+from bcofast.core.checks import LARGEST, count, positive
 
 #: Whole numbers up to this size, and their differences, are exact as floats.
 LARGEST_INTEGER = 10**15
@@ -47,33 +47,64 @@ def plain(value: Any) -> Any:
 
 @dataclass(init=False, repr=False)
 class Range:
-    """What `Real` and `Integer` share."""
+    """What `Real` and `Integer` share.
+
+    Attributes
+    ----------
+    low, high, log, step, start, max_step
+        The arguments.
+    """
 
     low: float
     high: float
     log: bool
     step: float | None
     start: float | None
+    max_step: float | None = None  # the default serves pickles that have none
 
     def __init__(
-        self, low: float, high: float, log: bool, step: float | None, start: float | None
+        self,
+        low: float,
+        high: float,
+        log: bool,
+        step: float | None,
+        start: float | None,
+        max_step: float | None,
     ) -> None:
-        self.low, self.high = self._number(low, "low"), self._number(high, "high")
+        self.low, self.high = self._end(low, "low", -math.inf), self._end(high, "high", math.inf)
         if self.low > self.high:
             raise ValueError(f"low={low} is above high={high}")
         if not isinstance(log, bool | np.bool_):
             raise TypeError(f"log must be true or false, not {log!r}")
         self.log = bool(log)
-        if self.log and self.low <= 0:
+        is_all_positive = (self.low, self.high) == (0, math.inf) and step is None
+        if self.log and self.low <= 0 and not is_all_positive:
             raise ValueError(f"a log scale needs low > 0, not low={low}")
         self.step = None if step is None else self._number(step, "step")
         if self.step is not None and not self.step > 0:
             raise ValueError(f"step must be positive, not {step}")
-        if self.step and max(-self.low, self.high) / self.step > LARGEST_INTEGER:
-            raise ValueError(f"step={step} is too fine for numbers of this size; leave it out")
         self.start = None if start is None else self._number(start, "start")
+        if self.step and self._size / self.step > LARGEST_INTEGER:
+            raise ValueError(f"step={step} is too fine for numbers of this size; leave it out")
         if self.start is not None:
             self._position(self.start, "start")
+        self.max_step = None if max_step is None else self._step_limit(max_step)
+
+    def _end(self, value: float, name: str, absent: float) -> float:
+        is_absent = isinstance(value, numbers.Real) and value == absent
+        return absent if is_absent else self._number(value, name)
+
+    def _step_limit(self, value: float) -> float:
+        if isinstance(value, bool):
+            raise TypeError(f"max_step must be a number, not {value!r}")
+        limit = positive(value, "max_step")
+        if self.log and limit <= 1:
+            raise ValueError(f"on a log scale max_step is a factor, so it must be above 1: {value}")
+        if not self.log and self.step and limit < self.step:
+            raise ValueError(
+                f"max_step={value} is less than step={self.step}, so the value could never change"
+            )
+        return int(limit) if isinstance(self, Integer) and limit.is_integer() else limit
 
     def _number(self, value: float, name: str) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -83,18 +114,45 @@ class Range:
         return float(value)
 
     @property
+    def _is_open(self) -> tuple[bool, bool]:
+        """Whether the range has no end below, and above. A log scale never reaches zero."""
+        return self.low == (0 if self.log else -math.inf), self.high == math.inf
+
+    @property
+    def _size(self) -> float:
+        """The largest magnitude among the finite ends, and an open range's start."""
+        start = (self.start or 0) * any(self._is_open)
+        return max(abs(x) for x in (self.low, self.high, start) if math.isfinite(x))
+
+    @property
+    def _extremes(self) -> tuple[float, float]:
+        """`low` and `high`, with the furthest value that can be played in place of an open end."""
+        most = LARGEST if self.step is None else min(LARGEST, self.step * LARGEST_INTEGER)
+        most = LARGEST_INTEGER if isinstance(self, Integer) else max(most, self._size)
+        below, above = self._is_open
+        return (
+            1 / most if self.log else -most
+        ) if below else self.low, most if above else self.high
+
+    @property
+    def _origin(self) -> float:
+        """The value from which steps are counted."""
+        return self.low if self.low > -math.inf else self.start or 0
+
+    @property
     def _line(self) -> tuple[Fraction, Fraction]:
         """(a, b), where the value is a + b * position. A stepped range's positions are whole."""
         if self.step is None:
             return Fraction(0), Fraction(1)
-        return fraction(self.low), fraction(self.step)
+        return fraction(self._origin), fraction(self.step)
 
     @property
     def _ends(self) -> tuple[float, float]:
-        """The first and last positions."""
+        """The first and last positions, which are finite."""
+        low, high = self._extremes
         if self.step is None:
-            return self.low, self.high
-        return 0, math.floor(self._steps_to(self.high) + ON_STEP)
+            return low, high
+        return math.ceil(self._steps_to(low)), math.floor(self._steps_to(high) + ON_STEP)
 
     def _steps_to(self, value: float) -> Fraction:
         origin, step = self._line
@@ -102,19 +160,20 @@ class Range:
 
     def _position(self, value: float, name: str) -> float:
         value = self._number(value, name)
-        if not self.low <= value <= self.high:
-            raise ValueError(f"{name}={value} is outside the range from {self.low} to {self.high}")
+        for low, high in (self.low, self.high), self._extremes:
+            if not low <= value <= high:
+                raise ValueError(f"{name}={value} is outside the range from {low} to {high}")
         if self.step is None:
             return value
         steps = self._steps_to(value)
         if abs(steps - round(steps)) > ON_STEP:
-            raise ValueError(f"{name}={value} is not {self.low} plus a multiple of {self.step}")
+            raise ValueError(f"{name}={value} is not {self._origin} plus a multiple of {self.step}")
         return round(steps)
 
     def __repr__(self) -> str:
         usual_step = 1 if isinstance(self, Integer) else None
         options = [("log", self.log, False), ("step", self.step, usual_step)]
-        options.append(("start", self.start, None))
+        options += [("start", self.start, None), ("max_step", self.max_step, None)]
         given = "".join(f", {name}={value}" for name, value, usual in options if value != usual)
         return f"{type(self).__name__}({self.low}, {self.high}{given})"
 
@@ -125,13 +184,16 @@ class Real(Range):
     Parameters
     ----------
     low, high : float
-        If they are equal, the parameter is fixed.
+        If they are equal, the parameter is fixed. Either may be infinite, if there is a `start`.
     log : bool
-        Search on a log scale, for a value whose ratios matter more than its differences.
+        Search on a log scale, for a value whose ratios matter more than its differences. It needs
+        `low` > 0, except that from 0 to infinity means all positive values.
     step : float, optional
-        Allow only `low` plus multiples of this.
+        Allow only `low` plus multiples of this; or `start` plus multiples, if `low` is infinite.
     start : float, optional
         The first value to try, such as today's setting; the middle by default.
+    max_step : float, optional
+        The most by which a trial differs from the one before. On a log scale it is a factor.
     """
 
     def __init__(
@@ -142,8 +204,9 @@ class Real(Range):
         log: bool = False,
         step: float | None = None,
         start: float | None = None,
+        max_step: float | None = None,
     ) -> None:
-        super().__init__(low, high, log, step, start)
+        super().__init__(low, high, log, step, start, max_step)
 
 
 class Integer(Range):
@@ -152,19 +215,29 @@ class Integer(Range):
     Parameters
     ----------
     low, high : int
-        At most 1e15 in size. If they are equal, the parameter is fixed.
+        At most 1e15 in size. If they are equal, the parameter is fixed. Either may be infinite, if
+        there is a `start`.
     log : bool
         Search on a log scale.
     step : int
-        Allow only `low` plus multiples of this.
+        Allow only `low` plus multiples of this; or `start` plus multiples, if `low` is infinite.
     start : int, optional
         The first value to try; the middle by default.
+    max_step : float, optional
+        The most by which a trial differs from the one before. On a log scale it is a factor.
     """
 
     def __init__(
-        self, low: int, high: int, *, log: bool = False, step: int = 1, start: int | None = None
+        self,
+        low: float,
+        high: float,
+        *,
+        log: bool = False,
+        step: int = 1,
+        start: int | None = None,
+        max_step: float | None = None,
     ) -> None:
-        super().__init__(low, high, log, self._number(step, "step"), start)
+        super().__init__(low, high, log, self._number(step, "step"), start, max_step)
 
     def _number(self, value: float, name: str) -> int:
         return count(value, name, least=-LARGEST_INTEGER, most=LARGEST_INTEGER)
