@@ -173,7 +173,7 @@ cdef class GridOptimizer(Optimizer):
         self.open_ask(self.context_address(row), <double *>address(positions))
         return self.codec.named(<double *>address(positions))
 
-    def recommend_params(self, row=None):
+    def recommend_positions(self, row=None):
         positions = new_vector(self.codec.size)
         self.acquire()
         try:
@@ -181,7 +181,10 @@ cdef class GridOptimizer(Optimizer):
             self.guess_for(self.context_address(row), <double *>address(positions))
         finally:
             self.release()
-        return self.codec.params(positions.clip(*self.domain._bounds))
+        return positions.clip(*self.domain._bounds)
+
+    def recommend_params(self, row=None):
+        return self.codec.params(self.recommend_positions(row))
 
     def widened(self, space, start, blank, changed):
         """A learner for contexts as long as `blank`, rebuilt from this one's stable part.
@@ -212,6 +215,14 @@ cdef class GridOptimizer(Optimizer):
         self.acquire()
         try:
             return copy_vector(self.tickets.memo(self.tickets.find(ticket)), self.codec.size)
+        finally:
+            self.release()
+
+    def seed_for(self, ticket):
+        """That of an open ask, or None if there are no seeds."""
+        self.acquire()
+        try:
+            return self.seed_of(self.tickets.memo(self.tickets.find(ticket))) if self.seeded else None
         finally:
             self.release()
 
