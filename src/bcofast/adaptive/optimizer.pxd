@@ -7,12 +7,12 @@ from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.solving cimport Solver
 from bcofast.adaptive.steering cimport Steering
 from bcofast.adaptive.trust_region cimport TrustRegion
+from bcofast.adaptive.warping cimport Warp
 from bcofast.core.learner cimport PointLearner
 from bcofast.core.rng cimport Sphere
 from bcofast.estimation.failures cimport Failures
 from bcofast.estimation.model cimport LossModel
 from bcofast.estimation.observations cimport Observations
-from bcofast.sets._maps cimport AffineMap
 
 
 cdef class Optimizer(PointLearner):
@@ -35,7 +35,7 @@ cdef class Optimizer(PointLearner):
     cdef Planner planner  # the solver's
     cdef Control control
     cdef Sphere sphere
-    cdef AffineMap map  # from a point to the user's coordinates
+    cdef Warp warp
     # Both are None without a context. Recommendations must not change the first solver's state.
     cdef Steering steering
     cdef Solver adviser
@@ -59,7 +59,6 @@ cdef class Optimizer(PointLearner):
     cdef double *rounded  # a point, too
     cdef double *planned  # an action
     cdef double *spare  # another
-    cdef double *work
     cdef double *scales
 
     cdef int set_up(self, object domain, object frame, object action, Py_ssize_t categories,

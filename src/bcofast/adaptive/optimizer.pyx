@@ -132,7 +132,9 @@ cdef class Optimizer(PointLearner):
         if max_step is not None:
             max_step = checked_steps(max_step, domain.dim)
             self.max_steps = self.hold(max_step)
-        self.set_up(domain, frame_of(domain, start), start, 0, limits, rng)
+        frame = frame_of(domain, start)
+        self.warp = Warp(frame, self.seeded)
+        self.set_up(domain, frame, start, 0, limits, rng)
         self.begin()
         settings = dict(domain=domain, x0=x0, context_size=self.context_size, limits=limits,
                         max_step=max_step, seeded=self.seeded)
@@ -141,12 +143,12 @@ cdef class Optimizer(PointLearner):
     cdef int set_up(self, object domain, object frame, object action, Py_ssize_t categories,
                     object limits, object rng) except -1:
         """`action` is the first to play."""
-        self.map, self.action_size = frame.map, len(action)
-        self.curved, self.size = self.map.local_dim, self.map.local_dim + categories
+        self.action_size, self.curved = len(action), self.warp.dim
+        self.size = self.curved + categories
         self.model = self.new_model()
         if self.seeded:
             self.model.use_seeds()
-        self.store, self.region = self.model.store, TrustRegion(frame, self.model)
+        self.store, self.region = self.model.store, TrustRegion(frame, self.warp, self.model)
         self.limiting, self.pacing = Limits(limits, self.region), Pacing(action)
         self.measured_size, self.feedback_size = len(limits), 1 + len(limits)
         self.is_comparable = not (self.context_size or self.seeded or len(limits))
@@ -169,7 +171,7 @@ cdef class Optimizer(PointLearner):
         self.coefficients = self.scratch(self.drawn + PADDING) if self.context_size else self.slopes
         self.point, self.rounded = self.scratch(self.model.dim), self.scratch(self.model.dim)
         self.planned, self.spare = self.scratch(self.store.action_size), self.scratch(len(action))
-        self.work, self.scales = self.scratch(domain.dim), self.scratch(border_dim)
+        self.scales = self.scratch(border_dim)
         self.accepts_infinity, self.rebuilt_at = True, -1
 
     cdef LossModel new_model(self):
@@ -396,7 +398,7 @@ cdef class Optimizer(PointLearner):
         return True
 
     cdef void locate(self, const double *action, double *point) noexcept nogil:
-        self.map.invert(action, point, self.work)
+        self.warp.to_model(action, point)
 
     cdef void place(self, const double *record, double *point) noexcept nogil:
         """Locate an action, and the context that follows it."""
@@ -547,9 +549,9 @@ cdef class Optimizer(PointLearner):
             self.control.to_ask += 1
 
     cdef Py_ssize_t group_size(self) noexcept nogil:
-        if tuned.x3 > 0:
-            return <Py_ssize_t>tuned.x3
-        return LARGEST_GROUP if self.model.noise.now.nugget > 0.5 else min(self.size + 1, LARGEST_GROUP)
+        if self.model.noise.now.nugget_share > tuned.x3:
+            return LARGEST_GROUP
+        return min(self.size + 1, 3)
 
     cdef int probe(self, const double *context, double *action) except -1 nogil:
         """Thompson sampling: play the least point for slopes that the model finds plausible."""
@@ -602,7 +604,7 @@ cdef class Optimizer(PointLearner):
         if sign and not self.has_drawn:
             self.axis_probes += 1
             self.axis_probe_due = now + <int64_t>clamp(
-                self.model.memory() / (tuned.axis_probes * n), LEAST_AXIS_SPACING, 1e9
+                self.model.memory() / (tuned.axis_probes * n * (tuned.x1 if axis < self.curved and self.region.hints[axis] and not self.region.has_effect[axis] else 1)), LEAST_AXIS_SPACING, 1e9
             )
         return 0
 
@@ -631,6 +633,7 @@ cdef class Optimizer(PointLearner):
             self.slopes[axis] = -INFINITY
         if axis >= self.curved or not self.region.has_own_axes:
             return sign
+        self.region.open_up(self.planner, axis)
         cdef double inside = self.region.inside[axis]
         cdef double above = self.planner.upper[axis] - inside
         cdef double below = inside - self.planner.lower[axis]

@@ -3,6 +3,7 @@ cimport cython
 from bcofast.adaptive.limits cimport Limits
 from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.trust_region cimport TrustRegion
+from bcofast.adaptive.warping cimport Warp
 from bcofast.core.state cimport Stateful
 from bcofast.estimation.failures cimport Failures
 from bcofast.estimation.model cimport LossModel
@@ -20,9 +21,10 @@ cdef class Solver(Stateful):
     cdef Failures failures
     cdef Limits limits
     cdef Planner planner  # its half-spaces are the limits, and then the borders
-    # `map` takes a point to the user's coordinates. Where a point may lie outside the set, it is
+    # `warp` takes a point to the user's coordinates. Where a point may lie outside the set, it is
     # then projected in the set's chart. Otherwise `projector` is None.
-    cdef AffineMap map, chart_map
+    cdef Warp warp
+    cdef AffineMap chart_map
     cdef Projector projector
     cdef double *set_lb
     cdef double *set_ub

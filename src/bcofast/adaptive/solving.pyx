@@ -17,7 +17,7 @@ cdef class Solver(Stateful):
     def __init__(self, domain, frame, Limits limits not None, Failures failures not None):
         self.limits, self.region, self.model = limits, limits.region, limits.loss
         self.failures = failures
-        self.map, self.set_dim, self.curved = frame.map, domain.dim, limits.curved
+        self.warp, self.set_dim, self.curved = self.region.warp, domain.dim, limits.curved
         self.set_lb, self.set_ub = self.hold(domain._bounds[0]), self.hold(domain._bounds[1])
         has_context = self.model.dim > self.model.outputs
         if frame.chart is not None and (frame.rows is not None or has_context):
@@ -69,7 +69,7 @@ cdef class Solver(Stateful):
     cdef int to_set(self, const double *point, double *x) except -1 nogil:
         """The point in the user's coordinates, with no rounding error outside the set."""
         cdef Py_ssize_t i
-        self.map.apply(point, x)
+        self.warp.to_user(point, x)
         if self.projector is not None:
             self.chart_map.invert(x, self.chart_work, self.work)
             self.projector.project(self.chart_work, self.chart_work + self.curved)
@@ -82,5 +82,5 @@ cdef class Solver(Stateful):
         """For a point that is within the set's bounds on each axis."""
         if self.projector is not None:
             self.to_set(point, self.x)
-            self.map.invert(self.x, point, self.work)
+            self.warp.to_model(self.x, point)
         return 0

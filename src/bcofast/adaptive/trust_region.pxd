@@ -1,6 +1,7 @@
 cimport cython
 
 from bcofast.adaptive.planning cimport Planner
+from bcofast.adaptive.warping cimport Warp
 from bcofast.core.state cimport Stateful
 from bcofast.estimation.model cimport LossModel
 
@@ -11,6 +12,7 @@ cdef class TrustRegion(Stateful):
     # Only the first `curved` of its `size` axes are bounded, and the others are categories.
     cdef Py_ssize_t size, curved
     cdef LossModel model
+    cdef Warp warp
     cdef bint has_own_axes  # whether the axes are the user's, and so have the bounds below
     cdef double *lowest
     cdef double *highest
@@ -32,10 +34,13 @@ cdef class TrustRegion(Stateful):
     cdef void begin(self, const double *start) noexcept nogil
     cdef void lend_axes(self, LossModel model) noexcept nogil
     cdef double scale_at(self, Py_ssize_t axis, double value) noexcept nogil
+    cdef double widest(self, Py_ssize_t axis) noexcept nogil
     cdef void extend(self, LossModel model) noexcept nogil
     cdef void move_to(self, const double *point) noexcept nogil
     cdef void adapt(self) noexcept nogil
     cdef double room(self, Py_ssize_t axis, double value, double sign) noexcept nogil
+    cdef double unproven(self, Py_ssize_t axis, double sign, double more) noexcept nogil
+    cdef void open_up(self, Planner planner, Py_ssize_t axis) noexcept nogil
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil
     cdef void bound(self, Planner planner, double radius) noexcept nogil
     cdef void bound_center(self, Planner planner) noexcept nogil

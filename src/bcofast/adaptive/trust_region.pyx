@@ -1,7 +1,7 @@
 """Where the next points may lie, and the width that gives each axis its scale."""
 
 cimport cython
-from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
+from libc.math cimport INFINITY, copysign, exp, fabs, log, sqrt
 from libc.string cimport memcpy
 
 from bcofast.estimation.constants cimport tuned
@@ -18,17 +18,21 @@ cdef double CERTAIN = 5, DOUBT = 3  # standard errors
 cdef double NARROW = 0.01  # a width that is allowed at any distance from a bound
 cdef double CLEAR = 3.5  # the standard errors of a slope that leads further along an open range
 cdef double EXTENSION = 4, FURTHEST = 1e30  # of an open range, over the distance travelled
+cdef double UNPROVEN = 3  # the same on a logarithmic axis, in e-folds beyond that distance
 cdef double APART = 1e-6  # in first widths
 
 
 @cython.final
 cdef class TrustRegion(Stateful):
-    def __init__(self, frame, LossModel model not None):
+    def __init__(self, frame, Warp warp not None, LossModel model not None):
         self.model, self.size, self.curved = model, model.outputs, model.curved
         self.has_own_axes = frame.rows is not None
-        self.lowest, self.highest = self.hold(frame.lb), self.hold(frame.ub)
+        self.warp, self.lowest, self.highest = warp, self.constant(frame.lb), self.constant(frame.ub)
         self.zeros = self.hold(frame.map.forward(np.zeros(frame.map.dim)))
-        self.hints = self.hold(frame.hints)
+        self.hints = self.constant(frame.hints)
+        for i in range(self.curved):
+            self.lowest[i] = warp.forward(i, self.lowest[i])
+            self.highest[i] = warp.forward(i, self.highest[i])
         self.travelled = self.keep_doubles("travelled", self.curved)
         self.least_steps = self.keep_doubles("least_steps", self.size)
         self.center = self.keep_doubles("center", self.size)
@@ -55,8 +59,14 @@ cdef class TrustRegion(Stateful):
         cdef double start = self.model.start[axis]
         cdef double room = min(start - self.lowest[axis], self.highest[axis] - start)
         if self.hints[axis] and not self.hints[axis] / 2 < room < INFINITY:
+            if self.warp.knees[axis]:
+                return INFINITY
             return self.hints[axis] / 2 + fabs(value - start)
         return min(value - self.lowest[axis], self.highest[axis] - value)
+
+    cdef double widest(self, Py_ssize_t axis) noexcept nogil:
+        """For an axis that is linear."""
+        return max(1.0, tuned.span * self.travelled[axis])
 
     cdef void extend(self, LossModel model) noexcept nogil:
         """An open range grows only while this model clearly falls outwards, so never on noise."""
@@ -85,7 +95,7 @@ cdef class TrustRegion(Stateful):
             if room <= max(NEAR * value, LEAST_WIDTH):
                 # On a bound, the value's own size is a weaker hint, and zero is none.
                 width = sqrt(tuned.span * value) if value > 1e3 * LEAST_WIDTH else 1
-            width = min(width, max(1.0, tuned.span * self.travelled[i]))
+            width = min(width, 1.0 if self.warp.knees[i] else self.widest(i))
             self.widths[i] = max(self.zoom * width, STEP_WIDTH * self.least_steps[i])
         self.radius = tuned.radius
 
@@ -100,15 +110,15 @@ cdef class TrustRegion(Stateful):
         cdef double time = self.model.store.total() / (tuned.widening * self.size)
         cdef double growth = exp(min(time * (1 + time), 40.0))
         cdef double widest = 0, doubt
-        cdef double width, first, room, resolved, proven, wanted, most, allowed
+        cdef double width, first, room, resolved, proven, wanted, most, allowed, travel
         cdef double noisiness = self.model.noise.now.sd / (self.model.scales.slope * tuned.radius)
         self.radius = tuned.radius * clamp(sqrt(tuned.loudness * noisiness), 1, MOST_RADII)
         for i in range(self.size):
             widest = max(widest, self.first_widths[i])
         for i in range(self.curved if self.has_own_axes else 0):
             width, room = self.widths[i], self.scale_at(i, self.center[i])
-            first = self.zoom * max(self.first_widths[i], tuned.span * self.travelled[i])
-            most = max(1.0, tuned.span * self.travelled[i])
+            travel = 0 if self.warp.knees[i] else tuned.span * self.travelled[i]
+            first, most = self.zoom * max(self.first_widths[i], travel), max(1.0, travel)
             resolved = width * sqrt(tuned.resolution / self.model.rise_along(i, self.radius))
             if fabs(self.model.filter.slopes[i]) > CERTAIN * self.model.slope_sds[i]:
                 self.has_effect[i] = True
@@ -121,7 +131,9 @@ cdef class TrustRegion(Stateful):
                     max(width, first * growth)),
             )
             # A start near a bound suggests a wall there, where wide steps would raise the noise.
-            allowed = NARROW * self.first_widths[i] if self.hints[i] else max(first * first * first, NARROW)
+            allowed = max(first * first * first, NARROW)
+            if self.hints[i]:
+                allowed = self.first_widths[i] * (NARROW if self.has_effect[i] else 1)
             wanted = min(wanted, max(1.5 * tuned.span * room, allowed))
             wanted = clamp(wanted, width / WIDTH_CHANGE, width * WIDTH_CHANGE)
             self.widths[i] = max(clamp(wanted, LEAST_WIDTH, most), STEP_WIDTH * self.least_steps[i])
@@ -130,12 +142,34 @@ cdef class TrustRegion(Stateful):
         """A step keeps most of its distance from a bound, as the loss may have a wall there."""
         cdef double distance = self.highest[axis] - value if sign > 0 else value - self.lowest[axis]
         cdef double width = self.first_widths[axis]
-        if self.hints[axis] and distance == INFINITY:
-            distance = max(1.0, EXTENSION * self.travelled[axis])
-            return max(distance - sign * (value - self.model.start[axis]), 0.0)
-        if self.hints[axis]:
+        if self.warp.knees[axis]:
+            width *= NARROW
+        elif self.hints[axis]:
             width = min(width, self.widths[axis])
         return min(distance, (1 - tuned.keep) * distance + (NEAR * width + self.least_steps[axis]))
+
+    cdef double unproven(self, Py_ssize_t axis, double sign, double more) noexcept nogil:
+        """The furthest offset on an open range, for a centre; or `more` times that distance."""
+        cdef double distance = more * max(1.0, EXTENSION * self.travelled[axis])
+        if not self.hints[axis]:
+            return sign * INFINITY
+        if self.warp.knees[axis]:
+            distance = self.travelled[axis] + (UNPROVEN + log(more)) / tuned.folds
+        if sign * (self.highest[axis] if sign > 0 else self.lowest[axis]) < INFINITY:
+            return sign * INFINITY
+        distance = max(distance, sign * (self.focus[axis] - self.model.start[axis]))
+        return (self.model.start[axis] + sign * distance - self.model.origin[axis]) / (
+            self.model.widths[axis]
+        )
+
+    cdef void open_up(self, Planner planner, Py_ssize_t axis) noexcept nogil:
+        """Let one step go beyond the trust region on an open range, to find the loss's scale."""
+        cdef double width = self.model.widths[axis], value = self.focus[axis]
+        if self.hints[axis] and not self.has_effect[axis]:
+            planner.lower[axis] = max(self.inside[axis] - self.room(axis, value, -1) / width,
+                                      self.unproven(axis, -1, tuned.x8))
+            planner.upper[axis] = min(self.inside[axis] + self.room(axis, value, 1) / width,
+                                      self.unproven(axis, 1, tuned.x8))
 
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil:
         """The furthest that one step goes from this value, upwards or downwards."""
@@ -161,8 +195,8 @@ cdef class TrustRegion(Stateful):
         self.bound(planner, 2 * reach)
         for i in range(self.curved):
             most = max(reach, self.least_steps[i] / self.model.widths[i], fabs(self.inside[i]))
-            planner.lower[i] = max(planner.lower[i], -most)
-            planner.upper[i] = min(planner.upper[i], most)
+            planner.lower[i] = max(planner.lower[i], -most, self.unproven(i, -1, 1))
+            planner.upper[i] = min(planner.upper[i], most, self.unproven(i, 1, 1))
 
     cdef void bound_by_set(self, Planner planner) noexcept nogil:
         """For a search of the whole set, which lies within `size` of any of its points."""

@@ -42,12 +42,18 @@ cdef struct Constants:
     double limit_misfit
     double limit_bowl
     double first_nugget
+    double seeded_draw
     double x1
     double x2
     double x3
     double x4
     double x5
     double x6
+    double x7
+    double x8
+    double x9
+    double knee
+    double folds
     double weight_sd
     double set_share
     double score_level_sd

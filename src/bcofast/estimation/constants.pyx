@@ -55,12 +55,18 @@ tuned = Constants(
     limit_bowl=0.2,  # in place of `bowl`
     # Seeds (26).
     first_nugget=0.3,
-    x1=0.2,
+    seeded_draw=1.25,
+    x1=1,
     x2=1,
-    x3=0,
+    x3=0.5,
     x4=0,
     x5=0,
-    x6=0,
+    x6=5.4,
+    x7=0,
+    x8=10,
+    x9=0,
+    knee=1e-3,
+    folds=4.5,
     # The model of ContextualOptimizer, (20) and (21).
     weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
     set_share=1.2,  # the most that a weight's prior takes of its deviation over the set

@@ -130,6 +130,9 @@ cdef class LossModel(Stateful):
         cdef bint was_suspicious = self.changes.is_suspicious()
         cdef int64_t jump = self.changes.watch(error, sd, self.store.total() - 1)
         self.fresh += 1
+        if self.contrasts is not None:
+            self.changes.reset()
+            jump = -1
         if jump >= 0:
             self.restart(jump, True)
             return True
@@ -143,18 +146,19 @@ cdef class LossModel(Stateful):
         self.note_error(innovation.error**2 / variance, own / variance,
                         innovation.slope_variance / variance)
         innovation.error = clamp(error, -tuned.clip * sd, tuned.clip * sd)
-        if self.drift.watch(self.filter, innovation, variance, sd * sd, self.memory(),
+        if self.contrasts is None and self.drift.watch(self.filter, innovation, variance, sd * sd, self.memory(),
                             self.noise.now.level_drift > 0):
             self.due = 0
         return False
 
     cdef double draw_share(self) noexcept nogil:
         """c in equation (11). A signal far above the noise teaches no more, and costs more."""
-        cdef double sd = self.noise.now.sd * sqrt(self.noise.now.nugget)
-        cdef double size = tuned.stake * sd * sqrt(self.outputs) / self.scales.draw_cost
+        cdef double size = tuned.stake * self.noise.now.sd * sqrt(self.outputs) / self.scales.draw_cost
         # A policy that is fitted to noise overstates the curvature, and so explores too little.
         cdef double flatness = max(1 - tuned.optimism * self.scales.curvature_error, tuned.flattest)
-        return clamp(sqrt(size), LEAST_DRAW if self.contrasts is None else tuned.x1, 1) / flatness
+        if self.contrasts is not None:
+            return tuned.seeded_draw / flatness
+        return clamp(sqrt(size), LEAST_DRAW, 1) / flatness
 
     cdef bint review_epoch(self) noexcept nogil:
         """Look for the changes that no single round shows. Returns whether it has restarted."""

@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 
 from bcofast.adaptive.optimizer cimport Optimizer
 from bcofast.adaptive.solving cimport Solver
+from bcofast.adaptive.warping cimport Warp
 from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast.core.kernels cimport vec
 from bcofast.core.learner cimport read_loss, read_number
@@ -48,13 +49,17 @@ cdef class GridOptimizer(Optimizer):
         self.codec.locate(self.hold(start), self.coordinates)
         first = copy_vector(self.coordinates, self.codec.numbers)
         frame = frame_of(space.region, first, space.hints(start))
+        spacings = 0.0
+        if frame.rows is not None:
+            ranges = frame.map._to_tree()["scale"]
+            variables = np.flatnonzero(ranges)
+            self.variables, self.ranges = self.hold_ints(variables), self.hold(ranges[variables])
+            spacings = np.where(space.is_log, np.nan, space.program.discrete)[variables]
+            spacings /= ranges[variables]
+        self.warp = Warp(frame, seeded, spacings)
         self.set_up(space.region, frame, start, self.codec.dim - self.codec.numbers, limits, rng)
         if np.isfinite(space.max_steps).any():
             self.max_steps = self.hold(space.max_steps)
-        if self.region.has_own_axes:
-            ranges = self.map.arguments[1]
-            self.variables = self.hold_ints(np.flatnonzero(ranges))
-            self.ranges = self.hold(ranges[ranges != 0])
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
         ends = copy_vector(self.codec.first, len(start)), copy_vector(self.codec.last, len(start))
@@ -65,7 +70,7 @@ cdef class GridOptimizer(Optimizer):
 
     cdef void locate(self, const double *action, double *point) noexcept nogil:
         self.codec.locate(action, self.coordinates)
-        self.map.invert(self.coordinates, point, self.work)
+        self.warp.to_model(self.coordinates, point)
         memcpy(point + self.curved, self.coordinates + self.codec.numbers,
                (self.size - self.curved) * sizeof(double))
 
@@ -133,6 +138,7 @@ cdef class GridOptimizer(Optimizer):
             if self.codec.is_log[j]:
                 step = log(1 + self.codec.steps[j] / self.codec.divisors[j]
                            / self.codec.value(j, self.best[j]))
+            step *= self.warp.derivative(axis, self.region.center[axis])
             self.region.least_steps[axis] = step * self.grid.discrete[j] / self.ranges[axis]
 
     cdef void pick_categories(self, double *point, double margins) noexcept nogil:
