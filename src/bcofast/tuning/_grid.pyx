@@ -118,7 +118,7 @@ cdef class Grid(Stateful):
                 self.sums[self.row_of[at]] += term
                 self.extents[self.row_of[at]] += fabs(term)
         for row in range(self.row_count):
-            room = self.tolerances[row]
+            room = grown(self.tolerances[row], self.extents[row])
             if with_margin:
                 room = min(room, MARGIN / 16 * self.extents[row])
                 room -= self.margins[row] * self.extents[row]
@@ -199,7 +199,7 @@ cdef class Grid(Stateful):
                 over -= 2 * self.margins[row] * slack / weight
                 value = clamp(value, under, over) if weight > 0 else clamp(value, over, under)
                 continue
-            slack = self.tolerances[row] / fabs(weight)
+            slack = grown(self.tolerances[row], fabs(self.sums[row])) / fabs(weight)
             low = max(low, ceil((under if weight > 0 else over) - slack))
             high = min(high, floor((over if weight > 0 else under) + slack))
         if not self.discrete[j]:
@@ -232,6 +232,11 @@ cdef class Grid(Stateful):
         for at in range(self.starts[j], self.starts[j + 1]):
             self.sums[self.row_of[at]] = self.before[at]
         return False
+
+
+cdef inline double grown(double tolerance, double extent) noexcept nogil:
+    """Far out on an open range, a row's terms outgrow the size that its tolerance was set for."""
+    return max(tolerance, TOLERANCE * extent) if tolerance else 0
 
 
 cdef inline double clamp(double x, double low, double high) noexcept nogil:
