@@ -22,7 +22,6 @@ from hypothesis import strategies as st
 
 import bcofast as bco
 from bcofast.storage.archive import encode, read, write
-from bcofast.tuning import tuner as tuner_module
 from bcofast.tuning._context import MOST_CATEGORIES, PROMPT_CATEGORIES, Columns
 
 Colour = enum.Enum("Colour", {"RED": "red", "BLUE": 2})
@@ -249,7 +248,7 @@ def test_an_ask_that_the_learner_refuses_changes_nothing(monkeypatch):
     tuner = new_tuner()
     play(tuner, range(1))
     before = saved(tuner)
-    monkeypatch.setattr(tuner_module, "_ask", refuse)
+    monkeypatch.setattr(Tuner, "_ask", refuse)
     with pytest.raises(RuntimeError):
         tuner.ask({"load": 1, "region": "new"})
     assert saved(tuner) == before

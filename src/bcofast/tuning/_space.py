@@ -21,7 +21,7 @@ from bcofast.sets import Box, ConvexSet
 from bcofast.sets.base import Point
 from bcofast.tuning._grid import Grid
 from bcofast.tuning._program import Program, polytope
-from bcofast.tuning._text import Comparison, read_comparisons
+from bcofast.tuning._text import Comparison, Reader
 from bcofast.tuning.parameters import Choice, Range, fraction, json_text, plain
 
 MAX_PARAMETERS = 1_000
@@ -56,7 +56,7 @@ class Space:
         self.constraints = (constraints,) if isinstance(constraints, str) else tuple(constraints)
         self.comparisons: list[Comparison] = []
         for text in self.constraints:
-            self.comparisons += read_comparisons(text, self.parameters)
+            self.comparisons += Reader(self.parameters).comparisons(text)
             if len(self.comparisons) > MAX_CONSTRAINTS:
                 raise ValueError(f"there are over {MAX_CONSTRAINTS:,} constraints")
         self.program = Program(self.ranges, self.comparisons, {})
@@ -142,11 +142,27 @@ class Space:
             found = Grid(program, middle).nearest(middle)
         if found is None:
             raise self._conflict(pinned)
+        self._check_steps(found)
         indices = [choice._position(choice.start, name) for name, choice in self.choices.items()]
         return np.concatenate([found, indices])
 
-    def positions(self, values: Mapping[str, Any]) -> Floats:
-        """Of values that the user played, which must be allowed."""
+    def _check_steps(self, start: Floats) -> None:
+        """On a log scale with steps, a small factor may not reach even a neighbouring value."""
+        ends = zip(self.program.lb, start, self.program.ub, strict=True)
+        for (name, each), (first, position, last) in zip(self.ranges.items(), ends, strict=True):
+            if each.log and each.step and each.max_step and first < last:
+                origin, step = each._line
+                value = origin + step * int(position)
+                least = (value + step) / value if position < last else value / (value - step)
+                if fraction(each.max_step) < least:
+                    raise ValueError(
+                        f"{name!r} could never leave its start of {float(value):g}: on a log scale "
+                        f"max_step={each.max_step} is a factor, and the next value is a factor of "
+                        f"{float(least)} away. Raise max_step, or drop log=True."
+                    )
+
+    def positions(self, values: Mapping[str, Any], what: str = "what was given") -> Floats:
+        """Of values that the user gave, which must be allowed."""
         for name in values:
             if name not in self.parameters:
                 raise ValueError(f"{name!r} is not a parameter")
@@ -154,7 +170,7 @@ class Space:
         found = np.array(
             [each._position(values[name], name) for name, each in tuned.items()], float
         )
-        self._check(values, "what was played")
+        self._check(values, what)
         return found
 
     def _check(self, values: Mapping[str, Any], what: str) -> None:

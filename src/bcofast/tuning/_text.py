@@ -1,4 +1,4 @@
-"""Reads linear constraints from text, in exact arithmetic. The text is parsed, never evaluated."""
+"""Reads linear comparisons from text, in exact arithmetic. The text is parsed, never evaluated."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 import difflib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -42,56 +42,71 @@ class Comparison:
     text: str
 
 
-def read_comparisons(text: str, parameters: Mapping[str, Any]) -> list[Comparison]:
-    """One for each comparison in the text, which may be a chain such as "a <= b <= c"."""
-    if not isinstance(text, str):
-        raise TypeError(f'a constraint must be text, such as "a + b <= 10", not {text!r}')
-    if len(text) > MAX_LENGTH:
-        raise ValueError(f"the constraint {text[:40]!r}... is over {MAX_LENGTH:,} characters long")
-    try:
-        return _Reader(text, parameters).comparisons()
-    except (RecursionError, MemoryError):
-        cause = "it is nested too deeply"
-    except SyntaxError as error:
-        lone_equals = re.search(r"(?<![<>=!])=(?![<>=])", text)
-        cause = "write == for an equality" if lone_equals else f"it cannot be read ({error.msg})"
-        if re.search(r"\b\d+(\.\d*)? *(?![eE][-+]?\d)[^\W\d]", text):
-            cause += "; write a product with *, as in 2*a"
-    except ValueError as error:
-        cause = str(error)
-    raise ValueError(f"in the constraint {text!r}: {cause}")
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    close = difflib.get_close_matches(name, list(known), 1)
+    return f"; did you mean {close[0]!r}?" if close else ""
 
 
-class _Reader:
-    def __init__(self, text: str, parameters: Mapping[str, Any]) -> None:
-        self.text, self.parameters = text, parameters
-        # Stand-ins let a name be one that Python would not take, such as lambda or db.pool-size.
-        usable = [name for name in parameters if name[:1].isidentifier() and name in text]
-        pattern = "|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
+class Reader:
+    """Reads a constraint on these parameters. A subclass gives names another meaning."""
+
+    KIND, EXAMPLE = "constraint", "a + b <= 10"
+    #: What a name that is no parameter's looks like.
+    NAME = r"[^\W\d][\w.]*"
+    FORM = "it must compare two linear sums with <=, >=, ==, < or >"
+    LONE_EQUALS = "write == for an equality"
+    NUMBER_BEFORE_NAME = "write a product with *, as in 2*a"
+
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self.parameters = parameters
         self.names: dict[str, str] = {}
-        self.source = re.sub(
-            rf"(?<![\w.])(?:{pattern or '(?!)'}|[^\W\d][\w.]*)(?![\w.])",
-            self.stand_in,
-            text.translate(SYMBOLS),
-        )
+
+    def comparisons(self, text: str) -> list[Comparison]:
+        """One for each comparison in the text, which may be a chain such as "a <= b <= c"."""
+        kind = self.KIND
+        if not isinstance(text, str):
+            raise TypeError(f'a {kind} must be text, such as "{self.EXAMPLE}", not {text!r}')
+        if len(text) > MAX_LENGTH:
+            raise ValueError(f"the {kind} {text[:40]!r}... is over {MAX_LENGTH:,} characters long")
+        try:
+            return self.parse(text)
+        except (RecursionError, MemoryError):
+            cause = "it is nested too deeply"
+        except SyntaxError as error:
+            lone_equals = re.search(r"(?<![<>=!])=(?![<>=])", text)
+            cause = self.LONE_EQUALS if lone_equals else f"it cannot be read ({error.msg})"
+            if re.search(r"\b\d+(\.\d*)? *(?![eE][-+]?\d)[^\W\d]", text):
+                cause += f"; {self.NUMBER_BEFORE_NAME}"
+        except ValueError as error:
+            cause = str(error)
+        raise ValueError(f"in the {kind} {text!r}: {cause}")
+
+    def name_pattern(self, text: str) -> str:
+        usable = [name for name in self.parameters if name[:1].isidentifier() and name in text]
+        return "|".join([*map(re.escape, sorted(usable, key=len, reverse=True)), self.NAME])
 
     def stand_in(self, match: re.Match[str]) -> str:
         key = f"p{len(self.names)}"
         self.names[key] = match[0]
         return key
 
-    def comparisons(self) -> list[Comparison]:
-        if "#" in self.source:
+    def parse(self, text: str) -> list[Comparison]:
+        # Stand-ins let a name be one that Python would not take, such as lambda or db.pool-size.
+        self.names.clear()
+        pattern = rf"(?<![\w.])(?:{self.name_pattern(text)})(?![\w.])"
+        source = re.sub(pattern, self.stand_in, text.translate(SYMBOLS))
+        if "#" in source:
             raise ValueError("it may not hold a comment")
-        tree = ast.parse(" ".join(self.source.split()), mode="eval").body
+        tree = ast.parse(" ".join(source.split()), mode="eval").body
         if not isinstance(tree, ast.Compare) or {*map(type, tree.ops)} - RELATIONS.keys():
-            raise ValueError("it must compare two linear sums with <=, >=, ==, < or >")
+            raise ValueError(self.FORM)
         sides, found = map(self.read, [tree.left, *tree.comparators]), []
         for (left, right), operator in zip(pairwise(sides), tree.ops, strict=True):
             sign, relation = RELATIONS[type(operator)]
             terms = _scaled(_add(dict(left), right, -1), Fraction(sign))
             weights = {name: weight for name, weight in terms.items() if name and weight}
-            found.append(Comparison(weights, relation, -terms[None], self.text))
+            found.append(Comparison(weights, relation, -terms[None], text))
         return found
 
     def read(self, node: ast.expr) -> Sum:
@@ -116,9 +131,7 @@ class _Reader:
 
     def read_name(self, name: str) -> Sum:
         if name not in self.parameters:
-            close = difflib.get_close_matches(name, list(self.parameters), 1)
-            hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise ValueError(f"{name!r} is not a parameter{hint}")
+            raise ValueError(f"{name!r} is not a parameter{suggestion(name, self.parameters)}")
         parameter = self.parameters[name]
         if isinstance(parameter, Choice):
             raise ValueError(f"{name!r} is a Choice, which has no order; make it an Integer")
@@ -135,7 +148,7 @@ def _multiply(left: Sum, operator: ast.operator, right: Sum) -> Sum:
     if isinstance(operator, ast.Mult) and len(left) == 1:
         return _scaled(right, left[None])
     if len(right) > 1 or (isinstance(operator, ast.Pow) and len(left) > 1):
-        raise ValueError("it is not linear: parameters may be multiplied only by numbers")
+        raise ValueError("it is not linear: names may be multiplied only by numbers")
     number = right[None]
     if isinstance(operator, ast.Mult):
         return _scaled(left, number)
