@@ -248,7 +248,7 @@ def test_an_ask_that_the_learner_refuses_changes_nothing(monkeypatch):
     tuner = new_tuner()
     play(tuner, range(1))
     before = saved(tuner)
-    monkeypatch.setattr(Tuner, "_ask", refuse)
+    monkeypatch.setattr(type(tuner), "_ask", refuse)
     with pytest.raises(RuntimeError):
         tuner.ask({"load": 1, "region": "new"})
     assert saved(tuner) == before
