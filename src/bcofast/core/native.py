@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import re
 import sys
+from _ctypes import FUNCFLAG_PYTHONAPI
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,18 @@ def native_addresses(function: Any, signature: str, data: Any = None) -> tuple[i
         raise TypeError(f"a native function must have the signature {signature}, not {spelling}")
     if not address:
         raise ValueError("the native function is a null pointer")
+    if _needs_gil(function):
+        raise TypeError(
+            "a native function runs without the GIL, which one from ctypes.PyDLL or PYFUNCTYPE "
+            "needs; load it with ctypes.CDLL if it does not use Python, or else call it from a "
+            "Python function"
+        )
     return address, own_data if data is None else _data_address(data)
+
+
+def _needs_gil(function: Any) -> bool:
+    function = getattr(function, "function", function)  # what a LowLevelCallable wraps
+    return bool(getattr(function, "_flags_", 0) & FUNCFLAG_PYTHONAPI)
 
 
 def _types(signature: str) -> list[str]:

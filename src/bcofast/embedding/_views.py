@@ -13,6 +13,7 @@ PROTOTYPES = {
     "cancel": CFUNCTYPE(c_int, c_ssize_t, c_int64),
     "recommend": CFUNCTYPE(c_int, c_ssize_t, c_void_p),
     "recommend_for": CFUNCTYPE(c_int, c_ssize_t, c_void_p, c_void_p),
+    "seed": CFUNCTYPE(c_int64, c_ssize_t, c_int64),
 }
 
 
@@ -27,6 +28,9 @@ class Views(NamedTuple):
     cancel: Callable[..., int]
     recommend: Callable[..., int]
     recommend_for: Callable[..., int]
+    measured_size: int
+    seeded: int
+    seed: Callable[..., int]
 
 
 def view_function(name: str, address: int, owner: object) -> Callable[..., int]:

@@ -4,7 +4,7 @@ cimport cython
 from cpython.exc cimport PyErr_Occurred
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_New, PyCapsule_SetContext
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.math cimport isnan
+from libc.math cimport NAN, isfinite, isnan
 from libc.stdint cimport int64_t, intptr_t
 from libc.string cimport memcpy, strncpy
 
@@ -27,7 +27,7 @@ cdef enum:
 
 
 cdef struct Call:
-    const double *given  # the context, or the gradient
+    const double *given  # the context, the gradient or the measurements
     double *wanted
     int64_t ticket
     double loss
@@ -64,8 +64,9 @@ cdef class Handle(Stateful):
         self.feedback = self.scratch(self.learner.feedback_size)
         self.struct = bcofast_learner(
             BCOFAST_VERSION, self.learner.dim, self.learner.action_size, self.learner.context_size,
-            self.learner.feedback_size - 1, <void *>self, ask, tell, cancel, recommend, message,
-            recommend_for,
+            self.learner.feedback_size - 1 - self.learner.measured_size, <void *>self, ask, tell,
+            cancel, recommend, message, recommend_for, self.learner.measured_size,
+            self.learner.seeded, seed,
         )
 
     @property
@@ -90,6 +91,7 @@ cdef class Handle(Stateful):
             view_function("cancel", <size_t>c.cancel, self),
             view_function("recommend", <size_t>c.recommend, self),
             view_function("recommend_for", <size_t>c.recommend_for, self),
+            c.measured_size, c.seeded, view_function("seed", <size_t>c.seed, self),
         )
 
     def check(self, status):
@@ -155,16 +157,28 @@ cdef int64_t open_ask(Handle handle, const Call *call) except -1 nogil:
 
 
 cdef int64_t close_ask(Handle handle, const Call *call) except -1 nogil:
+    cdef Py_ssize_t k
     handle.feedback[0] = call.loss
     if handle.struct.gradient_size and not isnan(call.loss):
         if call.given == NULL:
             raise ValueError("this learner needs a gradient, which is a null pointer")
         memcpy(handle.feedback + 1, call.given, handle.struct.gradient_size * sizeof(double))
+    for k in range(handle.struct.measured_size):
+        if call.given == NULL and isfinite(call.loss):
+            raise ValueError("this learner's limits need measurements, which are a null pointer")
+        handle.feedback[1 + k] = NAN if call.given == NULL else call.given[k]
     return handle.learner.redeem(handle.learner.tickets.entry(call.ticket), handle.feedback)
 
 
 cdef int64_t drop_ask(Handle handle, const Call *call) except -1 nogil:
     return handle.learner.redeem(handle.learner.tickets.entry(call.ticket), NULL)
+
+
+cdef int64_t read_seed(Handle handle, const Call *call) except -1 nogil:
+    if not handle.struct.seeded:
+        raise ValueError("this learner has no seeds; Optimizer(domain, seeded=True) does")
+    cdef Py_ssize_t entry = handle.learner.tickets.entry(call.ticket)
+    return handle.learner.seed_of(handle.learner.tickets.memo(entry))
 
 
 cdef int64_t write_guess(Handle handle, const Call *call) except -1 nogil:
@@ -177,8 +191,8 @@ cdef int64_t ask(void *state, const double *context, double *action) noexcept no
     return perform(state, open_ask, Call(context, action, 0, 0))
 
 
-cdef int tell(void *state, int64_t ticket, double loss, const double *gradient) noexcept nogil:
-    return perform(state, close_ask, Call(gradient, NULL, ticket, loss))
+cdef int tell(void *state, int64_t ticket, double loss, const double *extra) noexcept nogil:
+    return perform(state, close_ask, Call(extra, NULL, ticket, loss))
 
 
 cdef int cancel(void *state, int64_t ticket) noexcept nogil:
@@ -191,6 +205,10 @@ cdef int recommend(void *state, double *point) noexcept nogil:
 
 cdef int recommend_for(void *state, const double *context, double *point) noexcept nogil:
     return perform(state, write_guess, Call(context, point, 0, 0))
+
+
+cdef int64_t seed(void *state, int64_t ticket) noexcept nogil:
+    return perform(state, read_seed, Call(NULL, NULL, ticket, 0))
 
 
 cdef const char *message(void *state) noexcept nogil:

@@ -60,7 +60,8 @@ def sweep(
     ----------
     learners : class, or a list or dict of them
         Each is given the problem's constants. Use `functools.partial` to set options, and a dict to
-        give names.
+        give names. A learner with limits or seeds needs a `CustomProblem` whose loss serves them,
+        as in `run`. Its regret counts the loss alone, whether or not the limits were kept.
     problems : Problem, or a list or dict of them
         A dict's value may also be a list of problems that differ in size, or a function from the
         horizon to a problem.

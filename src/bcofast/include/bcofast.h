@@ -18,7 +18,7 @@
 /* A call that fails leaves the learner as it was. */
 enum {
     BCOFAST_OK = 0,
-    BCOFAST_INVALID = -1, /* a bad loss, gradient, context or ticket */
+    BCOFAST_INVALID = -1, /* a bad loss, gradient, measurement, context or ticket */
     BCOFAST_REFUSED = -2, /* the learner is busy in `run`, or too many asks are open */
     BCOFAST_FAILED = -3   /* anything else, such as an error in a projection */
 };
@@ -34,8 +34,10 @@ typedef struct bcofast_learner {
     /* Writes what to play. Returns a ticket, from 0 up, or a negative status.
      * For `Optimizer`, a NaN in the context is a missing value. */
     int64_t (*ask)(void *state, const double *context, double *action);
-    /* A NaN loss is a failed measurement. `gradient` may then be NULL, as it may if not needed. */
-    int (*tell)(void *state, int64_t ticket, double loss, const double *gradient);
+    /* `extra` is the gradient, or a measurement for each limit; no learner takes both. It may be
+     * NULL if neither is needed, or if the loss is NaN, which is a failed measurement.
+     * A loss of +inf needs no measurements either. */
+    int (*tell)(void *state, int64_t ticket, double loss, const double *extra);
     int (*cancel)(void *state, int64_t ticket);
     int (*recommend)(void *state, double *point);
     /* The cause of this handle's latest failure, in UTF-8. Its next failure overwrites it. */
@@ -44,6 +46,10 @@ typedef struct bcofast_learner {
     /* Since version 2. The recommendation for a context; NULL stands for a typical one, as in
      * `recommend`. A learner whose recommendation depends on no context does not read it. */
     int (*recommend_for)(void *state, const double *context, double *point);
+    int64_t measured_size; /* the number of limits */
+    int64_t seeded;        /* 1 if each ask has a seed, and otherwise 0 */
+    /* The seed to simulate an open ask with, from 0 up, or a negative status. */
+    int64_t (*seed)(void *state, int64_t ticket);
 } bcofast_learner;
 
 #ifdef Py_PYTHON_H

@@ -6,6 +6,7 @@ import contextlib
 import math
 from typing import Any
 
+import numpy as np
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -15,6 +16,9 @@ from optuna.distributions import (
 
 from bcofast.tuning import Choice, Integer, Real
 from bcofast.tuning.parameters import Range
+
+#: How far from the middle a scattered first value may lie, as a share of its range.
+SCATTER = 0.15
 
 
 class Axis:
@@ -60,6 +64,13 @@ def first_value(distribution: BaseDistribution) -> Any:
     if isinstance(distribution, CategoricalDistribution):
         return distribution.choices[0]
     return _at_share(0.5, _numbers(distribution))
+
+
+def scattered_value(distribution: BaseDistribution, random: np.random.Generator) -> Any:
+    """A value near the middle of a range, or any category."""
+    if isinstance(distribution, CategoricalDistribution):
+        return distribution.choices[random.integers(len(distribution.choices))]
+    return _at_share(0.5 + random.uniform(-SCATTER, SCATTER), _numbers(distribution))
 
 
 def _numbers(distribution: BaseDistribution) -> FloatDistribution | IntDistribution:

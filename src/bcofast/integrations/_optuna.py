@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import threading
 import weakref
 from collections import OrderedDict
@@ -32,26 +33,43 @@ class OptunaSampler(BaseSampler):
     It starts from the study's first trial, so enqueue today's settings. It learns from every
     finished trial in the study, whoever ran it. A failed trial is a failed measurement. A pruned
     one counts as the value that its last report points to, or without a report as unacceptable.
+    Each name in ``trial.set_constraint`` is a measured limit, whose mean it keeps at or below zero.
 
     Parameters
     ----------
     rng : seed or Generator, optional
+        With one, a copy of the sampler continues exactly. Without, each draws its own trials.
     """
 
     def __init__(self, rng: Seed = None) -> None:
-        self.__setstate__({"_random": generator(rng), "_latest": None})
+        self.__setstate__({"_random": generator(rng), "_latest": None, "_is_seeded": rng is not None})
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:  # and a copy, since other threads' trials may go on
-            kept = vars(self).keys() - {"_lock", "_followers"}
+            kept = vars(self).keys() - {"_lock", "_followers", "_reseeded_in"}
             return copy.deepcopy({key: vars(self)[key] for key in kept})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._random: np.random.Generator
         self._latest: Follower | None
+        self._is_seeded: bool
         vars(self).update(state)
+        self._reseeded_in: int | None = None  # the process in which no copy shares the stream
         self._followers: weakref.WeakKeyDictionary[Study, Follower] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
+
+    def reseed_rng(self) -> None:
+        """Give up the seed, so that this sampler draws other trials than any copy of it."""
+        self._is_seeded = False
+
+    def _leave_shared_stream(self) -> None:
+        """Once is enough. It costs a replay, and Optuna's threads ask for it in every trial."""
+        if self._is_seeded or self._reseeded_in == os.getpid():
+            return
+        self._random, self._reseeded_in = generator(None), os.getpid()
+        for follower in {self._latest, *self._followers.values()}:
+            if follower is not None:
+                follower.search.reseed(self._random)
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -76,8 +94,10 @@ class OptunaSampler(BaseSampler):
     ) -> Any:
         """One parameter of the trial's joint draw."""
         with self._lock:
-            search = self._follower(study, trial).search
-            return search.suggest(trial.number, param_name, param_distribution)
+            self._leave_shared_stream()
+            follower = self._follower(study, trial)
+            is_alone = len(follower.unfinished) <= 1
+            return follower.search.suggest(trial.number, param_name, param_distribution, is_alone)
 
     def after_trial(
         self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None

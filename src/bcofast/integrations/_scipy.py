@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bcofast.core.checks import Floats, count, is_masked, real_array, set_point
-from bcofast.learners import Optimizer
-from bcofast.sets import Box, ConvexSet, Polytope
+from bcofast.core.checks import Floats, count, generator, is_masked, real_array, set_point
+from bcofast.integrations._nonlinear import Inequalities
+from bcofast.learners import Learner, Optimizer
+from bcofast.running._signatures import signature_of
+from bcofast.sets import Box, Polytope
 
 if TYPE_CHECKING:
-    from scipy.optimize import OptimizeResult
+    from scipy.optimize import LinearConstraint, OptimizeResult
 
     from bcofast.core.checks import Seed
 
 EVALUATIONS_PER_VARIABLE = 200  # as for Nelder-Mead
-SPENT, NOTHING_MEASURED, STOPPED = 0, 1, 99  # the last is SciPy's own number
+SPENT, NOTHING_MEASURED, INFEASIBLE, STOPPED = 0, 1, 2, 99  # the last is SciPy's own number
 MESSAGES = {
     SPENT: "The evaluations are spent.",
     NOTHING_MEASURED: "Every loss was NaN or +inf.",
+    INFEASIBLE: "No point was found that keeps the constraints, so `fun` was not called.",
     STOPPED: "`callback` raised `StopIteration`.",
 }
 CALLER = 3  # the stack level of the call to minimize
@@ -55,8 +57,10 @@ def scipy_method(
     fun, x0, args
         As for ``minimize``. A start outside the set is moved to the nearest point inside.
     bounds : Bounds or list of (low, high), optional
-    constraints : LinearConstraint or a list of them, optional
-        With the bounds, they must enclose a bounded set. `fun` is called only inside it.
+        They may be infinite.
+    constraints : LinearConstraint, NonlinearConstraint, dict or a list of them, optional
+        Only a `LinearConstraint` may be an equality. `fun` is called only at points that keep the
+        bounds and all constraints. So nonlinear ones are evaluated first, and more often.
     callback : callable, optional
         ``callback(xk)`` or ``callback(intermediate_result)`` gets each round's point, and the
         second also its loss. Raising StopIteration ends the run there.
@@ -77,6 +81,8 @@ def scipy_method(
     OptimizeResult
         `x` is the recommendation, and `fun` a fresh measurement there. If that fails, or the
         callback stops the run, they are the latest point that gave a loss, and its loss.
+        `maxcv` is the largest violation of a constraint at `x`. If no feasible point was found,
+        `success` is false, `fun` is NaN, and `x` has the least violation that was seen.
     """
     from scipy.optimize import OptimizeWarning
 
@@ -88,19 +94,50 @@ def scipy_method(
     start = set_point(x0, "x0")
     rounds, report = _rounds(maxfev, maxiter, len(start)), _reporter(callback)
     lb, ub = _limits(bounds, len(start))
-    domain = _domain(lb, ub, constraints)
-    learner = Optimizer(domain, x0=domain.project(start), rng=rng)
+    linear, others = _sorted_constraints(constraints)
+    domain = Polytope(lb=lb, ub=ub, constraints=linear) if linear else Box(lb, ub)
+    random = generator(rng)
+    nonlinear = Inequalities(others, domain, np.clip(domain.project(start), lb, ub))
     if (start < lb).any() or (start > ub).any():
         warnings.warn("x0 is not within the bounds, so it was moved", OptimizeWarning, CALLER)
 
+    violation = nonlinear.enter(max(rounds, EVALUATIONS_PER_VARIABLE * len(start)), random)
+    if violation:
+        result, status = _result(nonlinear.inside, math.nan, 0, 0), INFEASIBLE
+    else:
+        learner = Optimizer(domain, x0=nonlinear.inside, limits=nonlinear.limits, rng=random)
+        result, status = _search(
+            learner, lambda x: _one_number(fun(x.copy(), *args)), nonlinear, rounds, report
+        )
+    maxcv = max([violation, *(-np.min(each.residual(result.x), initial=0) for each in linear)])
+    result.update(
+        success=status == SPENT, status=status, message=MESSAGES[status], maxcv=float(maxcv)
+    )
+    if disp:
+        print(result)
+    return result
+
+
+def _search(
+    learner: Optimizer,
+    fun: Callable[[Floats], float],
+    nonlinear: Inequalities,
+    rounds: int,
+    report: Callable[[Floats, float, int], object],
+) -> tuple[OptimizeResult, int]:
+    """The result and its status, from a feasible start."""
     status, answer = SPENT, None
     for t in range(rounds + 1):
-        x = learner.ask() if t < rounds else learner.recommend()
-        loss = _one_number(fun(x.copy(), *args))
+        # The base class's recommendation does not warn of limits, which are checked here.
+        asked = learner.ask() if t < rounds else Learner.recommend(learner)
+        x = nonlinear.backtrack(asked) if learner.measured_size else asked
+        loss = fun(x)
         if loss < math.inf:
             answer = x, loss
         if t < rounds:
-            learner.tell(loss)
+            # If a constraint is noisy, the value that let the point pass is biased.
+            measured = nonlinear.measure(x) if learner.measured_size else None
+            learner.tell(loss, measured=measured, played=None if x is asked else x)
             try:
                 report(x, loss, t + 1)
             except StopIteration:
@@ -109,11 +146,7 @@ def scipy_method(
     if answer is None and status == SPENT:
         status = NOTHING_MEASURED
     x, loss = answer or (x, loss)
-    result = _result(x, loss, learner.rounds, t + 1)
-    result.update(success=status == SPENT, status=status, message=MESSAGES[status])
-    if disp:
-        print(result)
-    return result
+    return _result(x, loss, learner.rounds, t + 1), status
 
 
 def _rounds(maxfev: int | None, maxiter: int | None, dim: int) -> int:
@@ -127,7 +160,10 @@ def _reporter(callback: Callable[..., object] | None) -> Callable[[Floats, float
     """SciPy tells a callback's two forms apart by the name of its parameter."""
     if callback is None:
         return lambda x, loss, done: None
-    if set(inspect.signature(callback).parameters) != {"intermediate_result"}:
+    if not callable(callback):
+        raise TypeError(f"callback must be a function, not {type(callback).__name__}")
+    signature = signature_of(callback)
+    if signature is None or set(signature.parameters) != {"intermediate_result"}:
         return lambda x, loss, done: callback(x.copy())
     return lambda x, loss, done: callback(intermediate_result=_result(x, loss, done, done))
 
@@ -161,24 +197,15 @@ def _limits(bounds: Any, dim: int) -> tuple[Floats, Floats]:
     return lb, ub
 
 
-def _domain(lb: Floats, ub: Floats, constraints: Any) -> ConvexSet:
-    from scipy.optimize import LinearConstraint, NonlinearConstraint
+def _sorted_constraints(given: Any) -> tuple[list[LinearConstraint], list[tuple[int, Any]]]:
+    """The linear ones, and the others with their places in the list."""
+    from scipy.optimize import LinearConstraint
 
-    if isinstance(constraints, LinearConstraint | NonlinearConstraint | dict):
-        constraints = [constraints]
-    rows = [] if constraints is None else list(constraints)
-    for each in rows:
-        if not isinstance(each, LinearConstraint):
-            raise TypeError(
-                f"scipy_method takes only LinearConstraint(A, lb, ub), not a {type(each).__name__}"
-                "; for another convex set, use bcofast.minimize with a CustomSet"
-            )
-    if rows:
-        return Polytope(lb=lb, ub=ub, constraints=rows)
-    is_open = (lb == -math.inf) | (ub == math.inf)
-    if is_open.any():
-        raise ValueError(f"the set is unbounded along x[{is_open.argmax()}]; give finite bounds")
-    return Box(lb, ub)
+    if given is None:
+        given = []
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, dict) else [given]
+    linear = [each for each in listed if isinstance(each, LinearConstraint)]
+    return linear, [pair for pair in enumerate(listed) if not isinstance(pair[1], LinearConstraint)]
 
 
 def _one_number(value: Any) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
-from bcofast.integrations._axes import Axis, first_value
+from bcofast.integrations._axes import Axis, first_value, scattered_value
 from bcofast.tuning import Trial, Tuner
 
 #: A range that changes more often than this is taken to move, which bounds the rebuilds.
@@ -43,7 +43,11 @@ class Search:
         # Each running trial's ask, with the tuner and the axes of that time.
         self.asks: dict[int, tuple[Trial, Tuner | None, dict[str, Axis]]] = {}
 
-    def suggest(self, number: int, name: str, distribution: BaseDistribution) -> Any:
+    def reseed(self, random: np.random.Generator) -> None:
+        self.random, self.tuner = random, None
+
+    def suggest(self, number: int, name: str, distribution: BaseDistribution, is_alone: bool) -> Any:
+        """`is_alone` is whether no other trial is running."""
         if number not in self.asks:
             if self.tuner is None and self.axes:
                 self._rebuild()
@@ -53,6 +57,8 @@ class Search:
         trial, _, axes = self.asks[number]
         if name in axes:
             return axes[name].value(trial.params[name], distribution)
+        if not axes and not is_alone:  # another worker may be playing the start
+            return scattered_value(distribution, self.random)
         return first_value(distribution)
 
     def learn(self, trial: FrozenTrial, loss: float) -> None:

@@ -2,12 +2,12 @@
 
 cimport cython
 from cpython.time cimport monotonic
-from libc.math cimport NAN, isnan
+from libc.math cimport NAN, isfinite, isnan
 from libc.stdint cimport int64_t, uintptr_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from bcofast.core.arrays cimport address, copy_vector, count_points, read_vector
-from bcofast.core.learner cimport BLOCK, Learner, read_loss
+from bcofast.core.learner cimport BLOCK, Learner, read_loss, read_number
 from bcofast.core.state cimport Stateful
 
 import numpy as np
@@ -18,10 +18,36 @@ cdef double SLICE = 0.02
 cdef double QUICK = 1e-5
 cdef enum:
     LONGEST_STRIDE = 512
+# The bits of a preset: a NaN that arithmetic on numbers does not give.
+cdef int64_t UNWRITTEN = -1
 
 
 cdef class Oracle(Stateful):
     """A compiled loss that knows its comparator."""
+
+
+cdef int read_measurements(object answer, double *feedback, Py_ssize_t count) except -1:
+    """Read (loss, measured). A loss that is not finite may come alone, or with None."""
+    cdef Py_ssize_t k
+    if not isinstance(answer, (tuple, list)):
+        answer = answer, None
+    if len(answer) != 2:
+        raise TypeError(f"with limits, the function must return (loss, measured), "
+                        f"not {len(answer)} values")
+    feedback[0], values = read_loss(answer[0]), answer[1]
+    if values is None:
+        if isfinite(feedback[0]):
+            raise TypeError(f"with limits, the function must return (loss, measured), "
+                            f"but it gave only the loss {feedback[0]:g}")
+        values = [NAN] * count
+    elif not isinstance(values, (tuple, list)):
+        values = list(values) if np.ndim(values) else [values]
+    if len(values) != count:
+        raise ValueError(f"measured has {len(values)} values, but there are {count} limits")
+    for k in range(count):
+        value = values[k]
+        feedback[1 + k] = value if type(value) is float else read_number(value, f"measured[{k}]")
+    return 0
 
 
 @cython.final
@@ -32,7 +58,7 @@ cdef class Loop(Stateful):
     cdef object loss
     cdef native_loss native
     cdef void *data
-    cdef Py_ssize_t gradient_presets
+    cdef Py_ssize_t presets  # of the gradient or the measurements
     cdef double *action
     cdef double *memo
     cdef double *feedback
@@ -49,7 +75,7 @@ cdef class Loop(Stateful):
     cdef readonly int64_t t, failed, uncompared
     cdef readonly double total_loss, regret
     cdef int64_t stride
-    cdef bint is_plain  # a round is one call of a native loss, without a gradient
+    cdef bint is_plain  # a round is one call of a native loss, with no seed and only a loss
 
     # One row of `records` is written for each round in `marks`: loss, totals, then the action.
     cdef int64_t *marks
@@ -62,21 +88,22 @@ cdef class Loop(Stateful):
         self.learner, self.loss, self.blocks = learner, loss, blocks
         if isinstance(loss, tuple):
             self.native, self.data = <native_loss><uintptr_t>loss[0], <void *><uintptr_t>loss[1]
-            self.gradient_presets = learner.feedback_size - 1
+            self.presets = learner.feedback_size - 1
         elif isinstance(loss, Oracle):
             self.native, self.data = (<Oracle>loss).function, <void *>loss
             self.best_loss = &(<Oracle>loss).best_loss
-        self.action, self.memo = self.scratch(learner.action_size), self.scratch(learner.memo_size)
+        self.action = self.scratch(learner.action_size + learner.seeded)
+        self.memo = self.scratch(learner.memo_size)
         self.feedback = self.scratch(learner.feedback_size)
         if best is not None:
             self.best = self.constant(read_vector(best, learner.dim, "best"))
-            self.best_action = self.scratch(learner.action_size)
+            self.best_action = self.scratch(learner.action_size + learner.seeded)
             self.best_loss = self.best_feedback = self.scratch(learner.feedback_size)
         self.marks = self.hold_ints(np.append(marks, 2**62))
         self.records = np.empty((len(marks), 3 + learner.action_size))
         self.next_record = <double *>address(self.records)
         self.stride = 1
-        self.is_plain = self.native != NULL and self.best == NULL and (
+        self.is_plain = self.native != NULL and self.best == NULL and not learner.seeded and (
             learner.asks_per_round == learner.feedback_size == 1
         )
 
@@ -170,27 +197,45 @@ cdef class Loop(Stateful):
                 return 0
         raise ValueError(f"the contexts ran out after {self.t:,} rounds")
 
-    cdef inline int evaluate(self, const double *action, double *feedback,
-                             bint is_plain) except -1 nogil:
+    cdef inline int evaluate(self, double *action, double *feedback, bint is_plain) except -1 nogil:
         if not is_plain and self.native == NULL:
             with gil:
                 return self.call_python(action, feedback)
         # A Numba callback that raises writes nothing, which must not look like a loss.
         feedback[0] = NAN
-        if not is_plain and self.gradient_presets:
-            memset(feedback + 1, 0xFF, self.gradient_presets * sizeof(double))  # which is a NaN
+        if not is_plain and self.presets:
+            memset(feedback + 1, UNWRITTEN, self.presets * sizeof(double))
+        if not is_plain and self.learner.seeded:
+            action[self.learner.action_size] = self.learner.seed_of(self.memo)
         self.native(self.t, action, self.learner.action_size, feedback, self.data)
+        if not is_plain and self.learner.measured_size and isfinite(feedback[0]):
+            self.check_written(feedback)
+        return 0
+
+    cdef int check_written(self, const double *feedback) except -1 nogil:
+        """A measurement that is never written would leave its limit without effect."""
+        cdef Py_ssize_t k
+        for k in range(self.learner.measured_size):
+            if not memcmp(feedback + 1 + k, &UNWRITTEN, sizeof(double)):
+                with gil:
+                    raise ValueError(f"the native loss did not write out[{k + 1}], "
+                                     f"the measurement for limits[{k}]")
         return 0
 
     cdef int call_python(self, const double *action, double *feedback) except -1:
         cdef Py_ssize_t extra = self.learner.feedback_size - 1
-        if self.learner.plays_point:
+        if self.learner.seeded:
+            answer = self.loss(self.t, copy_vector(action, self.learner.action_size),
+                               seed=self.learner.seed_of(self.memo))
+        elif self.learner.plays_point:
             answer = self.loss(self.t, copy_vector(action, self.learner.action_size))
         else:
             answer = self.loss(self.t, action[0])
         if not extra:
             feedback[0] = read_loss(answer)
             return 0
+        if self.learner.measured_size:
+            return read_measurements(answer, feedback, extra)
         if not isinstance(answer, (tuple, list)) or len(answer) != 2:
             raise TypeError("this learner needs a loss function that returns (loss, gradient)")
         feedback[0] = read_loss(answer[0])

@@ -18,13 +18,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bcofast.adaptive import Optimizer
-from bcofast.core.checks import count
+from bcofast.core.checks import count, flag, set_point
 from bcofast.core.learner import Learner, PointLearner, checked_learner
 from bcofast.core.native import native_addresses
 from bcofast.running._contexts import context_blocks
 from bcofast.running._loop import Loop, Oracle
+from bcofast.running._signatures import asks_for_seed, takes_seed
 from bcofast.running.result import Result, Trace
-from bcofast.sets import ConvexSet
+from bcofast.sets import Box, ConvexSet
 
 if TYPE_CHECKING:
     from bcofast.core.checks import Seed
@@ -79,8 +80,9 @@ def run(
         ``void loss(int64_t t, const double *x, int64_t n, double *out, void *data)``, as a Numba
         ``cfunc``, a ctypes or cffi function, or a ``scipy.LowLevelCallable``; that runs without
         the GIL. For `OGD`, a Python loss returns (loss, gradient), and a native one writes the
-        gradient after the loss. A problem of `bcofast.experiments` brings its own contexts and
-        comparator.
+        gradient after the loss. For a learner with limits, the measurements take the gradient's
+        place. A seeded learner calls ``loss(t, x, seed=seed)``, or puts the seed in ``x[n]``.
+        A problem of `bcofast.experiments` brings its own contexts and comparator.
     rounds : int
         For `TwoPointBGD` a round is two losses with the same t, and their mean counts.
     contexts : array_like, DataFrame, mapping of columns or iterable, optional
@@ -90,7 +92,7 @@ def run(
         Labelled data is read by label.
     best : array_like, optional
         A fixed point, or a pseudo-1d learner's weights, to measure regret against. The loss is
-        evaluated there in every round.
+        evaluated there in every round, with that round's seed.
     data : ndarray or ctypes pointer, optional
         Passed to a native loss.
     trace : int or "full", optional
@@ -116,6 +118,11 @@ def run(
     compared = best is not None or isinstance(loss, Oracle)
     if native is None and not (callable(loss) or isinstance(loss, Oracle)):
         raise TypeError(f"loss must be a function, not {type(loss).__name__}")
+    if isinstance(loss, Oracle) and (learner.seeded or learner.measured_size):
+        lack = "takes no seed" if learner.seeded else "measures nothing for the learner's limits"
+        raise TypeError(f"a built-in problem {lack}; put your own loss in a CustomProblem")
+    if learner.seeded and native is None and not takes_seed(loss, 2):
+        raise TypeError("the learner is seeded, so the loss must take a seed: loss(t, x, seed)")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {type(callback).__name__}")
     if callback_every is None:
@@ -126,7 +133,7 @@ def run(
     blocks = context_blocks(contexts, learner, rounds)
     loop = Loop(learner, native or loss, blocks, best, marks)
 
-    def result() -> Result:
+    def result(is_final: bool) -> Result:
         rows = loop.records[: loop.recorded]
         regrets = rows[:, 2] if compared else None
         played = rows[:, 3:] if plays_point else rows[:, 3]
@@ -135,7 +142,10 @@ def run(
         if loop.uncompared and loop.uncompared == loop.t - loop.failed:
             regret = math.nan  # the comparator's loss was NaN every time
         totals = loop.t, loop.failed, loop.total_loss, regret
-        return Result(learner.recommend(), *totals, kept, learner.regret_bound)
+        # Only the end of the run warns of a limit that no point has kept.
+        is_quiet = learner.measured_size and not is_final
+        x = Learner.recommend(learner) if is_quiet else learner.recommend()
+        return Result(x, *totals, kept, learner.regret_bound)
 
     with loop, _progress_bar(rounds, progress) as show, _interrupts(native is not None) as check:
         while loop.t < rounds and not (stop is not None and stop.is_set()):
@@ -143,23 +153,26 @@ def run(
             loop.advance(pause)
             check()
             show(loop.t)
-            if callback is not None and loop.t == pause and callback(result()):
+            if callback is not None and loop.t == pause and callback(result(False)):
                 break
     if loop.t and loop.failed == loop.t:
         warnings.warn("every loss was NaN, so nothing was learnt", RuntimeWarning, stacklevel=2)
-    return result()
+    return result(True)
 
 
 def minimize(
     fun: Any,
-    domain: ConvexSet,
+    domain: ConvexSet | None = None,
     *,
     rounds: int,
     x0: ArrayLike | None = None,
+    limits: ArrayLike | None = None,
+    max_step: ArrayLike | None = None,
+    seeded: bool | None = None,
     rng: Seed = None,
     **options: Any,
 ) -> Result:
-    """Minimise a noisy function over a set, in `rounds` evaluations.
+    """Minimise a noisy function, in `rounds` evaluations.
 
     This is `run` with `Optimizer`. The answer is the result's `x`.
 
@@ -167,18 +180,38 @@ def minimize(
     ----------
     fun : callable
         ``fun(x)`` gives the loss: NaN if the measurement failed, and +inf if x is unacceptable.
-        A native loss works too, as in `run`.
-    domain : ConvexSet
+        With limits it gives (loss, measured), or NaN or +inf alone. A native loss works too, as
+        in `run`.
+    domain : ConvexSet, optional
+        The whole space by default.
     rounds : int
     x0 : array_like, optional
-        Where to start; the set's centre by default.
+        Where to start; the set's centre by default. An unbounded domain needs it.
+    limits : list of float, optional
+        An upper bound on the mean of each measured quantity. For a lower bound, negate both.
+    max_step : float or array_like, optional
+        The most that each coordinate may change from one evaluation to the next.
+    seeded : bool, optional
+        Whether to call ``fun(x, seed=seed)``, and compare the points that share a seed. By
+        default it does if `fun` has a parameter `seed`, whose default is absent or None.
     rng : seed or Generator, optional
     **options
         Passed to `run`.
     """
     is_python = native_addresses(fun, LOSS_SIGNATURE) is None and callable(fun)
-    loss = (lambda t, x: fun(x)) if is_python else fun
-    return run(Optimizer(domain, x0=x0, rng=rng), loss, rounds, **options)
+    if seeded is None:
+        seeded = is_python and asks_for_seed(fun)
+    elif flag(seeded, "seeded") and is_python and not takes_seed(fun, 1):
+        raise TypeError("with seeded=True, the function must take a seed: fun(x, seed)")
+    if domain is None:
+        if x0 is None:
+            raise ValueError("without a domain, minimize needs a start: give x0")
+        domain = Box(-math.inf, np.full(len(set_point(x0, "x0")), math.inf))
+    loss = fun
+    if is_python:
+        loss = (lambda t, x, seed: fun(x, seed=seed)) if seeded else (lambda t, x: fun(x))
+    learner = Optimizer(domain, x0=x0, limits=limits, max_step=max_step, seeded=seeded, rng=rng)
+    return run(learner, loss, rounds, **options)
 
 
 def _trace_marks(rounds: int, trace: int | str | None, dim: int) -> NDArray[np.int64]:
