@@ -106,6 +106,41 @@ def test_failures_give_a_status_and_change_nothing():
     assert handle.check(c.cancel(c.state, learner.ticket)) == learner.open_asks == 0
 
 
+def test_measurements_and_seeds_are_those_of_python():
+    learner, twin = (
+        bco.Optimizer(bco.Box([0, 0], 1), limits=[0.8, -0.1], seeded=True, rng=0) for _ in range(2)
+    )
+    c = bco.Handle(learner).ctypes
+    assert (c.gradient_size, c.measured_size, c.seeded) == (0, 2, 1)
+    for _ in range(20):
+        batch = []
+        for x in np.empty((3, 2)):
+            ticket = c.ask(c.state, None, address(x))
+            np.testing.assert_array_equal(x, twin.ask())
+            batch.append((ticket, twin.seed, x))
+        for ticket, seed, x in batch:
+            assert c.seed(c.state, ticket) == seed
+            loss, measured = seed % 3 - x[0], np.array([x.sum(), -x[1]])
+            if ticket % 10 == 9:
+                loss, measured = np.inf if ticket % 20 == 9 else np.nan, None
+            assert c.tell(c.state, ticket, loss, address(measured)) == 0
+            twin.tell(loss, ticket=ticket, measured=measured)
+    assert seed > 5
+
+
+def test_absent_measurements_and_seeds_give_a_status():
+    handle, x = bco.Handle(bco.Optimizer(bco.Box(0, 1), limits=[1])), np.empty(1)
+    seeded, c = bco.Handle(bco.Optimizer(bco.Box(0, 1), seeded=True)), handle.ctypes
+    ticket = c.ask(c.state, None, address(x))
+    with pytest.raises(ValueError, match="need measurements"):
+        handle.check(c.tell(c.state, ticket, 0.5, None))
+    with pytest.raises(ValueError, match="no seeds"):
+        handle.check(c.seed(c.state, ticket))
+    with pytest.raises(ValueError, match="unknown ticket"):
+        seeded.check(seeded.ctypes.seed(seeded.ctypes.state, 0))
+    assert (handle.learner.rounds, handle.learner.open_asks) == (0, 1)
+
+
 def test_a_running_learner_refuses_and_a_failed_projection_is_reported():
     def project(y):
         if broken:

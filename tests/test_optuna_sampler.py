@@ -1,5 +1,6 @@
 """`OptunaSampler`, called through Optuna."""
 
+import copy
 import gc
 import math
 import pickle
@@ -237,6 +238,68 @@ def test_a_pickled_sampler_continues_exactly():
     second.optimize(bowl, 8)
     assert played(second) == played(tuned(bowl, 20))
     storage.engine.dispose()
+
+
+def distinct(study):
+    return len({tuple(params.values()) for params in played(study)})
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+@pytest.mark.parametrize("earlier", [0, 8])
+@pytest.mark.parametrize("rng", [None, 0])
+def test_copies_draw_different_trials_if_unseeded_or_reseeded(clone, earlier, rng):
+    storage, noise = optuna.storages.InMemoryStorage(), np.random.default_rng(0)
+    study = tuned(bowl, earlier, rng, storage=storage, study_name="s")
+    workers = [
+        optuna.load_study(study_name="s", storage=storage, sampler=clone(study.sampler))
+        for _ in range(4)
+    ]
+    if rng is not None:
+        for worker in workers:
+            worker.sampler.reseed_rng()
+    for _ in range(10):
+        for worker, trial in [(worker, worker.ask(CUBE)) for worker in workers]:
+            worker.tell(trial, distance(trial.params) + noise.normal(0, 0.01))
+    assert distinct(study) >= earlier + 34  # a learner plays some points again on purpose
+
+
+def test_reseeding_in_every_trial_replays_the_past_once(monkeypatch):
+    study, tells, tell = tuned(bowl, 20), [], bco.Tuner.tell
+    monkeypatch.setattr(bco.Tuner, "tell", lambda *a, **k: tells.append(1) or tell(*a, **k))
+    for _ in range(10):
+        study.sampler.reseed_rng()
+        study.optimize(bowl, 1)
+    assert len(tells) == 20 + 10
+    assert played(study)[20:] != played(tuned(bowl, 30))[20:]
+
+
+@pytest.mark.parametrize(
+    "is_set",
+    [lambda n: True, lambda n: n >= 30, lambda n: n % 3 == 1],
+    ids=["always", "late", "at times"],
+)
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_constraints_are_limits(is_set, direction, sign):
+    def objective(trial):
+        loss = bowl(trial)
+        if is_set(trial.number):
+            trial.set_constraint("b + c <= 0.9", trial.params["b"] + trial.params["c"] - 0.9)
+            trial.set_constraint("a", -1 - trial.params["a"])
+        return sign * loss
+
+    study = tuned(objective, 150, direction=direction)
+    assert np.mean([p["b"] + p["c"] <= 0.9 for p in played(study)[-50:]]) >= 0.8
+    assert lately(study) == pytest.approx(0.18, abs=0.02)  # the goal's squared distance from it
+
+
+def test_constraints_past_a_tuners_limit_share_the_last():
+    def objective(trial):
+        x = trial.suggest_float("constraint_0", 0, 1)
+        for k in range(40):
+            trial.set_constraint(str(k), x - 0.7 if k == 35 else -math.inf if k % 2 else -1)
+        return -x
+
+    assert lately(tuned(objective, 60), lambda p: p["constraint_0"]) == pytest.approx(0.7, abs=0.02)
 
 
 def test_a_pickled_study_keeps_its_running_trial():

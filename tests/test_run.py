@@ -96,6 +96,14 @@ def test_bad_arguments_name_their_cause(options, error, message):
         bco.run(**{"learner": learner(), "loss": python_loss, "rounds": 5} | options)
 
 
+@pytest.mark.parametrize("wrap", [lambda function: function, LowLevelCallable])
+def test_a_native_loss_that_needs_the_gil_is_refused(wrap):
+    loss = ctypes.PyDLL(None)["PyErr_Clear"]
+    loss.restype, loss.argtypes = None, CTYPES_LOSS._argtypes_
+    with pytest.raises(TypeError, match="without the GIL.*PyDLL"):
+        bco.run(learner(), wrap(loss), 1)
+
+
 def test_a_native_loss_that_writes_nothing_has_failed():
     silent = numba.cfunc(SIGNATURE)(lambda t, x, n, out, data: None)
     with pytest.warns(RuntimeWarning, match="every loss was NaN"):

@@ -1,5 +1,7 @@
 """`scipy_method`, called through SciPy."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -50,6 +52,9 @@ BUDGET = LinearConstraint([1, 1, 1], ub=1)
         ([(0, None)] * 3, BUDGET),
         (Bounds(0, np.inf), [BUDGET, LinearConstraint([1, -1, 0], 0, 0)]),
         (None, (BUDGET, LinearConstraint(np.eye(3), lb=0))),
+        (None, ()),
+        ([(0, 1), (None, 0.3), (0, None)], ()),
+        (None, BUDGET),
     ],
 )
 def test_agrees_with_slsqp(bounds, constraints):
@@ -63,6 +68,71 @@ def test_agrees_with_slsqp(bounds, constraints):
     assert np.allclose(result.x, exact.x, atol=0.05)
     assert (result.x == fun.points[-1]).all()
     assert result.fun == fun.losses[-1]
+
+
+BALL = NonlinearConstraint(lambda x: x @ x, -np.inf, 0.25)
+BANDS = NonlinearConstraint(lambda x: [x @ x, x[0] * np.exp(x[1])], [-np.inf, 0.05], [0.25, 0.4])
+ROOM = {"type": "ineq", "fun": lambda x, radius: radius**2 - x @ x, "args": (0.5,)}
+
+
+@pytest.mark.parametrize(
+    ("x0", "bounds", "constraints"),
+    [
+        ([0.2] * 3, None, BALL),
+        ([0.2] * 3, None, ROOM),
+        ([1] * 3, [(-1, 1)] * 3, [ROOM]),
+        ([0.2] * 3, Bounds(0, np.inf), [BANDS, LinearConstraint([1, 1, 1], ub=0.65)]),
+    ],
+)
+def test_nonlinear_constraints_agree_with_slsqp(x0, bounds, constraints):
+    fun = Recorded(noise=0.003)
+    result = solve(fun, x0, bounds, constraints=constraints)
+    exact = optimize.minimize(bowl, x0, method="SLSQP", bounds=bounds, constraints=constraints)
+    assert result.success
+    assert 0 <= result.maxcv < 1e-12
+    assert np.allclose(result.x, exact.x, atol=0.05)
+    assert max(x @ x for x in fun.points) <= 0.25
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(1, 60), st.integers(0, 99), st.floats(0.3, 1), st.booleans())
+def test_no_call_breaks_a_nonlinear_constraint(maxfev, seed, radius, is_nan_outside):
+    def size(x):
+        assert x.min() >= 0
+        assert x.sum() <= 1 + 1e-12
+        return np.nan if is_nan_outside and x @ x > radius**2 else x @ x
+
+    fun, x0 = Recorded(), [0.1 if is_nan_outside else 1, 0.1, 0]
+    both = [BUDGET, NonlinearConstraint(size, -np.inf, radius**2, keep_feasible=True)]
+    result = solve(fun, x0, constraints=both, options={"maxfev": maxfev, "rng": seed})
+    assert len(fun.points) == result.nfev == maxfev
+    assert max(map(size, [*fun.points, result.x])) <= radius**2
+    assert np.isfinite(list(map(size, fun.points))).all()
+
+
+def test_a_noisy_constraint_holds_on_average():
+    noise = np.random.default_rng(0)
+    noisy = NonlinearConstraint(lambda x: x @ x + noise.normal(0, 0.02), -np.inf, 0.25)
+    x = solve(Recorded(), bounds=None, constraints=noisy).x
+    assert 0.2 < x @ x < 0.255
+
+
+def test_without_a_feasible_point_the_least_violation_is_reported():
+    beyond = NonlinearConstraint(lambda x: x @ x, 4, np.inf)
+    result = solve(lambda x: pytest.fail("called"), constraints=beyond)
+    assert (result.success, result.status, result.nfev) == (False, 2, 0)
+    assert result.maxcv == 4 - result.x @ result.x == pytest.approx(1, abs=0.05)
+    assert np.isnan(result.fun)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_a_callback_may_be_annotated_with_what_does_not_exist():
+    def note(intermediate_result: OnlyForTypeChecking):  # noqa: F821
+        seen.append(intermediate_result.nit)
+
+    seen = []
+    solve(callback=note, options={"maxiter": 3})
+    assert seen == [1, 2, 3]
 
 
 def test_plays_what_minimize_plays():
@@ -137,15 +207,19 @@ def test_a_start_outside_the_bounds_is_clipped():
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
-        ({"bounds": None}, ValueError, "unbounded"),
-        ({"bounds": [(0, 1), (0, None), (0, 1)]}, ValueError, r"unbounded along x\[1\]"),
-        ({"bounds": None, "constraints": BUDGET}, ValueError, "unbounded"),
         ({"bounds": [(0, 1)] * 2}, ValueError, "3 variables"),
         ({"bounds": (0, 1)}, ValueError, "pair"),
         ({"bounds": [(1, 0)] * 3}, ValueError, "empty"),
         ({"constraints": LinearConstraint([1, 1, 1], lb=4)}, ValueError, "empty"),
-        ({"constraints": {"type": "ineq", "fun": bowl}}, TypeError, "only LinearConstraint"),
-        ({"constraints": [BUDGET, NonlinearConstraint(bowl, 0, 1)]}, TypeError, "not a Nonlinear"),
+        ({"constraints": {"type": "eq", "fun": bowl}}, ValueError, "is an equality"),
+        ({"constraints": [BUDGET, NonlinearConstraint(abs, [0, 1, 0], 1)]}, ValueError, r"\[1\] is an eq"),
+        ({"constraints": NonlinearConstraint(bowl, 2, 1)}, ValueError, "cannot be met"),
+        ({"constraints": NonlinearConstraint(abs, [0, 0], 1)}, ValueError, "gives 3 values"),
+        ({"constraints": NonlinearConstraint(lambda x: None, 0, 1)}, ValueError, "not None"),
+        ({"constraints": NonlinearConstraint(lambda x: [1] * 17, 0, 2)}, ValueError, "34 limits"),
+        ({"constraints": {"fun": bowl}}, ValueError, "must be 'ineq'"),
+        ({"constraints": {"type": "ineq"}}, TypeError, "'fun' of constraints"),
+        ({"constraints": bowl}, TypeError, "or a dict, not function"),
         ({"x0": [0, np.nan, 0]}, ValueError, "x0"),
     ],
 )

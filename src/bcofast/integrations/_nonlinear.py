@@ -14,7 +14,7 @@ from bcofast.learners import Optimizer
 from bcofast.sets import ConvexSet
 
 #: The shares of a step that are tried in turn, until one keeps the constraints.
-SHARES = 0.95, 0.8, 0.5, 0.2, 0.05
+SHARES = 0.95, 0.8, *(0.5 * 0.3**k for k in range(12))
 
 
 class Inequality:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
 from bcofast.integrations._axes import Axis, first_value, scattered_value
+from bcofast.integrations._constraints import Constraints
 from bcofast.tuning import Trial, Tuner
 
 #: A range that changes more often than this is taken to move, which bounds the rebuilds.
@@ -27,8 +28,13 @@ class Sighting:
     changes: int = 0
 
 
+class Outcome(NamedTuple):
+    loss: float
+    constraints: dict[str, float]
+
+
 class Search:
-    """Tunes every parameter seen so far. A new one, or a new range, needs a new tuner.
+    """Tunes every parameter seen so far. A new one, range or constraint needs a new tuner.
 
     That is built at the next ask, and is told the past trials. Trials are named by their numbers.
     """
@@ -37,7 +43,8 @@ class Search:
         self.random = random
         self.seen: dict[str, Sighting] = {}
         self.axes: dict[str, Axis] = {}
-        self.past: list[tuple[dict[str, Any], dict[str, BaseDistribution], float]] = []
+        self.past: list[tuple[dict[str, Any], dict[str, BaseDistribution], Outcome]] = []
+        self.constraints = Constraints()
         self.tuner: Tuner | None = None
         self.start: dict[str, float] = {}
         # Each running trial's ask, with the tuner and the axes of that time.
@@ -67,10 +74,13 @@ class Search:
             self._see(trial.number, name, distribution)
         if not trial.params and asked is None:
             return
-        self.past.append((dict(trial.params), dict(trial.distributions), loss))
+        outcome = Outcome(loss, getattr(trial, "constraints", {}))  # Optuna 4 has none
+        if self.constraints.see(outcome.constraints):
+            self.tuner = None
+        self.past.append((dict(trial.params), dict(trial.distributions), outcome))
         if self.tuner is not None:
             played = self._settings(trial.params, trial.distributions)
-            self._tell(self.tuner, asked if tuner is self.tuner else None, played, loss)
+            self._tell(self.tuner, asked if tuner is self.tuner else None, played, outcome)
 
     def _see(self, number: int, name: str, distribution: BaseDistribution) -> None:
         last = self.seen.get(name)
@@ -97,30 +107,31 @@ class Search:
         return None if None in settings.values() else settings
 
     def _rebuild(self) -> None:
-        past = [(self._settings(*trial), loss) for *trial, loss in self.past]
+        past = [(self._settings(*trial), outcome) for *trial, outcome in self.past]
         parameters = {name: copy.copy(axis.parameter) for name, axis in self.axes.items()}
         starts: dict[str, Any] = {}
-        for played, loss in reversed(past):
-            if played and loss < math.inf:
+        for played, outcome in reversed(past):
+            if played and outcome.loss < math.inf:
                 starts |= played
         for name, setting in starts.items():
             parameters[name].start = setting
-        tuner = Tuner(parameters, rng=self.random)
+        tuner = Tuner(parameters, limits=self.constraints.limits(parameters), rng=self.random)
         self.start = tuner.recommend()
-        for played, loss in past:
-            self._tell(tuner, None, played, loss)
+        for played, outcome in past:
+            self._tell(tuner, None, played, outcome)
         if self.asks and not tuner.rounds:
             tuner.cancel(tuner.ask())  # a running trial has the start already
         self.tuner = tuner
 
     def _tell(
-        self, tuner: Tuner, asked: Trial | None, played: dict[str, Any] | None, loss: float
+        self, tuner: Tuner, asked: Trial | None, played: dict[str, Any] | None, outcome: Outcome
     ) -> None:
+        loss, measured = outcome.loss, self.constraints.measured(outcome.constraints)
         if played is None:
             if asked is not None:
                 tuner.cancel(asked)
         elif asked is not None:
-            tuner.tell(asked, loss, played=played)
+            tuner.tell(asked, loss, measured=measured, played=played)
         else:
             # A trial from before a parameter existed must not suggest that it has no effect.
-            tuner.tell(tuner.ask(), loss, played=self.start | played)
+            tuner.tell(tuner.ask(), loss, measured=measured, played=self.start | played)
