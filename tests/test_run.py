@@ -100,7 +100,7 @@ def test_bad_arguments_name_their_cause(options, error, message):
 def test_a_native_loss_that_needs_the_gil_is_refused(wrap):
     loss = ctypes.PyDLL(None)["PyErr_Clear"]
     loss.restype, loss.argtypes = None, CTYPES_LOSS._argtypes_
-    with pytest.raises(TypeError, match="without the GIL.*PyDLL"):
+    with pytest.raises(TypeError, match=r"without the GIL.*PyDLL"):
         bco.run(learner(), wrap(loss), 1)
 
 

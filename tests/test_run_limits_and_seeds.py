@@ -101,7 +101,13 @@ def test_a_native_loss_must_write_each_measurement():
 
 def test_minimize_keeps_limits_and_steps():
     result = bco.minimize(
-        lambda x: (bowl(x), x.sum()), SQUARE, rounds=200, x0=START, limits=[0.8], max_step=0.05, rng=0
+        lambda x: (bowl(x), x.sum()),
+        SQUARE,
+        rounds=200,
+        x0=START,
+        limits=[0.8],
+        max_step=0.05,
+        rng=0,
     )
     np.testing.assert_allclose(result.x, [0.5, 0.3], atol=0.02)
     assert abs(np.diff(result.trace.x, axis=0)).max() <= 0.05
@@ -110,7 +116,12 @@ def test_minimize_keeps_limits_and_steps():
 def test_only_the_end_of_a_run_warns_of_a_limit_that_cannot_be_kept():
     with pytest.warns(RuntimeWarning, match="keeps the limit") as caught:
         bco.minimize(
-            lambda x: (bowl(x), 2 + x[0]), SQUARE, rounds=60, limits=[1], callback=lambda _: False, rng=0
+            lambda x: (bowl(x), 2 + x[0]),
+            SQUARE,
+            rounds=60,
+            limits=[1],
+            callback=lambda _: False,
+            rng=0,
         )
     assert len(caught) == 1
 
@@ -118,7 +129,7 @@ def test_only_the_end_of_a_run_warns_of_a_limit_that_cannot_be_kept():
 def test_minimize_without_a_domain():
     result = bco.minimize(lambda x: bowl(x / 10), rounds=200, x0=[1, -1], rng=0)
     np.testing.assert_allclose(result.x, [7, 5], atol=0.1)
-    with pytest.raises(ValueError, match="without a domain.*x0"):
+    with pytest.raises(ValueError, match=r"without a domain.*x0"):
         bco.minimize(bowl, rounds=5)
 
 
@@ -177,7 +188,8 @@ def test_a_loss_that_cannot_take_the_seed_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("options", "words"), [({"seeded": True}, "takes no seed"), ({"limits": [1]}, "measures nothing")]
+    ("options", "words"),
+    [({"seeded": True}, "takes no seed"), ({"limits": [1]}, "measures nothing")],
 )
 def test_a_sweep_of_a_built_in_problem_says_what_it_lacks(options, words):
     with pytest.warns(RuntimeWarning, match=f"1 of 1 runs failed.*{words}"):
@@ -190,4 +202,6 @@ def test_a_sweep_of_a_custom_problem_takes_limits_and_seeds():
 
     kind = functools.partial(bco.Optimizer, x0=START, limits=[0.8], seeded=True)
     found = sweep(kind, CustomProblem(SQUARE, loss, best=[0.5, 0.3]), 50, seeds=[3])
-    assert found.table[0]["regret"] == bco.run(kind(SQUARE, rng=3), loss, 50, best=[0.5, 0.3]).regret
+    assert (
+        found.table[0]["regret"] == bco.run(kind(SQUARE, rng=3), loss, 50, best=[0.5, 0.3]).regret
+    )

@@ -42,7 +42,9 @@ class OptunaSampler(BaseSampler):
     """
 
     def __init__(self, rng: Seed = None) -> None:
-        self.__setstate__({"_random": generator(rng), "_latest": None, "_is_seeded": rng is not None})
+        self.__setstate__(
+            {"_random": generator(rng), "_latest": None, "_is_seeded": rng is not None}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:  # and a copy, since other threads' trials may go on

@@ -53,7 +53,9 @@ class Search:
     def reseed(self, random: np.random.Generator) -> None:
         self.random, self.tuner = random, None
 
-    def suggest(self, number: int, name: str, distribution: BaseDistribution, is_alone: bool) -> Any:
+    def suggest(
+        self, number: int, name: str, distribution: BaseDistribution, is_alone: bool
+    ) -> Any:
         """`is_alone` is whether no other trial is running."""
         if number not in self.asks:
             if self.tuner is None and self.axes:
