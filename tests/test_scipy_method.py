@@ -110,7 +110,6 @@ def test_no_call_breaks_a_nonlinear_constraint(maxfev, seed, radius, is_nan_outs
     assert np.isfinite(list(map(size, fun.points))).all()
 
 
-@pytest.mark.xfail(reason="with a flat loss, Optimizer can stall outside a limit", strict=True)
 def test_a_feasible_point_is_found_from_far_outside():
     for rng in range(8):
         assert solve(x0=[3, -2, 2], bounds=None, constraints=BALL, options={"rng": rng}).success

@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 
 from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.trust_region cimport TrustRegion
@@ -10,9 +11,9 @@ from bcofast.estimation.model cimport LossModel
 
 cdef struct Linearised:
     # One limit, at the point that a step is taken from.
-    double excess
+    double mean
+    double excess  # its upper confidence bound
     double length  # of its gradient
-    double reach  # the most that a step could lower the excess
     double demand  # by how much the step must lower it. It is negative where there is room
 
 
@@ -26,8 +27,10 @@ cdef class Limits(Stateful):
     cdef Curvature curvature  # the Lagrangian's, which without limits is the loss's own
     cdef double *prices  # the Lagrange multipliers, as of the latest refit
     cdef double *next_prices
+    cdef int64_t is_breached  # by the centre
 
     cdef Linearised *linearised
+    cdef bint is_settled  # whether the latest step needs no correction
     cdef double *gradient
     cdef double *coefficients
     cdef double *work
@@ -38,6 +41,8 @@ cdef class Limits(Stateful):
     cdef bint is_due(self) noexcept nogil
     cdef void refit(self) noexcept nogil
     cdef void restart(self) noexcept nogil
+    cdef double noise(self) noexcept nogil
+    cdef bint has_held(self, Py_ssize_t row) noexcept nogil
     cdef bint is_unknown(self) noexcept nogil
     cdef Py_ssize_t flat_breaches(self) noexcept nogil
 
@@ -52,4 +57,7 @@ cdef class Limits(Stateful):
     cdef void linearise(self, Planner planner, const double *point, double margins) noexcept nogil
     cdef int solve(self, Planner planner, double *step, double *point, const double *slopes,
                    double margins, bint is_central) except -1 nogil
+    cdef double correct(self, Planner planner, Py_ssize_t k, const double *step,
+                        const double *point, double margins) noexcept nogil
+    cdef void note_prices(self, Planner planner) noexcept nogil
     cdef void place(self, double *point, const double *step) noexcept nogil

@@ -5,12 +5,14 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
-from bcofast.estimation.constants cimport tuned
+from bcofast.estimation.limit cimport Estimate
 from bcofast.estimation.matrices cimport clear, padded
 
 cdef double RETREAT = 0.7  # the share of what is in reach that is demanded of one step
 cdef double OVERSHOOT = 1.2  # of a correction, so that one is usually enough
-cdef double DEAREST = 1e6  # a price, over the ratio of the slopes' scales
+cdef double CLEAR = 3.5  # noises
+# A breach's first and highest price, over the ratio of the slopes' scales, and its growth.
+cdef double FIRST_PENALTY = 0.3, DEAREST = 1e6, PENALTY_GROWTH = 1.5
 
 cdef enum:
     CORRECTIONS = 3
@@ -38,6 +40,7 @@ cdef class Limits(Stateful):
         self.keep_part("curvature", self.curvature)
         self.prices = self.keep_doubles("prices", self.count)
         self.next_prices = self.keep_doubles("next_prices", self.count)
+        self.keep_int("is_breached", &self.is_breached)
         self.linearised = <Linearised *>self.scratch(self.count * (sizeof(Linearised) // 8))
         self.gradient = self.scratch(padded(region.size + 1))
         self.coefficients = self.scratch(self.loss.filter.stride)
@@ -74,7 +77,7 @@ cdef class Limits(Stateful):
             self.loss.curvature.add_to(self.work, 1)
         for k in range(self.count - 1, -1, -1):  # the order of the followers' chain
             if self.prices[k]:
-                self.region.extend((<Limit>self.limits[k]).model)
+                self.region.ranges.extend((<Limit>self.limits[k]).model, self.region.center)
             (<Limit>self.limits[k]).refit(self.loss.origin, self.loss.widths, self.region.radius)
             self.prices[k] = self.next_prices[k] * has_fit(self.limits[k])
             (<Limit>self.limits[k]).model.curvature.add_to(self.work, self.prices[k])
@@ -89,6 +92,25 @@ cdef class Limits(Stateful):
         cdef Py_ssize_t k
         for k in range(self.count):
             (<Limit>self.limits[k]).model.restart(self.loss.store.total() - 1, False)
+
+    cdef double noise(self) noexcept nogil:
+        """What the limits add to the noise of the Lagrangian."""
+        cdef Py_ssize_t k
+        cdef double total = 0
+        for k in range(self.count):
+            total += self.prices[k] * (<Limit>self.limits[k]).model.noise.now.sd
+        return total
+
+    cdef bint has_held(self, Py_ssize_t row) noexcept nogil:
+        """Whether this row's own measurements show it to be within the limits."""
+        cdef Py_ssize_t k
+        for k in range(self.count):
+            if self.loss.store.dropped + row < (<Limit>self.limits[k]).model.epoch_start or not (
+                (<Limit>self.limits[k]).model.responses[row]
+                < -CLEAR * (<Limit>self.limits[k]).model.noise.now.sd
+            ):
+                return False
+        return True
 
     cdef bint is_unknown(self) noexcept nogil:
         """Whether a limit has no model yet, and so the loss must not be followed."""
@@ -178,13 +200,16 @@ cdef class Limits(Stateful):
         """Write the planner's first normals, and what each limit demands of a step from here."""
         cdef Py_ssize_t k, n = self.curved
         cdef Linearised *limit
+        cdef Estimate found
         planner.release(self.count)
         for k in range(self.count):
             limit = self.linearised + k
             limit[0] = Linearised(0, 0, 0, 0)
             clear(self.gradient, n)
             if has_fit(self.limits[k]):
-                limit.excess = limit.demand = (<Limit>self.limits[k]).excess(point, margins)
+                found = (<Limit>self.limits[k]).estimate(point)
+                limit.mean = found.mean
+                limit.excess = limit.demand = (<Limit>self.limits[k]).upper_bound(found, margins)
                 (<Limit>self.limits[k]).write_gradient(self.gradient, point)
                 limit.length = sqrt(vec.dot(self.gradient, self.gradient, n))
                 if limit.excess > 0:
@@ -197,54 +222,60 @@ cdef class Limits(Stateful):
         """As the planner's own. The point has its categories and features, and is overwritten."""
         cdef Py_ssize_t k, turn, n = self.curved
         cdef const double *inside = self.region.inside
-        cdef double excess, allowed, share = 1
-        cdef bint has_conflict, is_over
+        cdef double share = 1, level
+        cdef bint has_conflict
         cdef Linearised *limit
         self.place(point, inside)
         self.linearise(planner, point, margins)
-        for k in range(self.count):
-            limit, planner.sides[k] = self.linearised + k, INFINITY
-            if limit.length:
-                planner.sides[k] = vec.dot(planner.normals + k * n, inside, n) - (
-                    limit.demand / limit.length
-                )
         for turn in range(CORRECTIONS + 1):
+            for k in range(self.count):
+                limit, level = self.linearised + k, vec.dot(planner.normals + k * n, inside, n)
+                planner.sides[k] = level - limit.demand / limit.length if limit.length else INFINITY
             has_conflict = planner.solve(step, slopes, inside, is_central)
+            if is_central and not turn:
+                self.note_prices(planner)
             self.place(point, step)
-            share, is_over = 1, False
+            self.is_settled, share = not has_conflict, 1
             for k in range(self.count):
                 limit = self.linearised + k
-                if not limit.length:
-                    continue
-                # A limit that this step cannot meet need only not grow, by more than its noise.
-                allowed = max(limit.excess, 0.0)
-                if limit.demand < limit.excess and not is_central:
-                    allowed += tuned.x2 * (<Limit>self.limits[k]).model.noise.now.sd
-                excess = (<Limit>self.limits[k]).excess(point, margins)
-                if excess > allowed:
-                    share = min(share, (allowed - limit.excess) / (excess - limit.excess))
+                if limit.length and limit.mean <= 0:
+                    share = min(share, self.correct(planner, k, step, point, margins))
                 if has_conflict:
-                    planner.sides[k] += 0.75 * max(
-                        vec.dot(planner.normals + k * n, inside, n) - planner.sides[k], 0.0
-                    )
-                    limit.demand = min(limit.demand, limit.demand / 4)
-                elif excess > (allowed if limit.demand < limit.excess else 0):
-                    is_over = True
-                    planner.sides[k] = min(
-                        planner.sides[k], vec.dot(planner.normals + k * n, step, n)
-                    ) - OVERSHOOT * (excess - (allowed if limit.demand < limit.excess else 0)
-                                     ) / limit.length
-                if is_central and not turn and not has_conflict:
-                    self.next_prices[k] = min(
-                        max(planner.prices[k] / limit.length, self.next_prices[k] / 2),
-                        DEAREST * (self.loss.scales.slope or 1)
-                        / (<Limit>self.limits[k]).model.scales.slope,
-                    )
-            if not (is_over or has_conflict):
+                    limit.demand = min(limit.demand, max(limit.excess, 0.0) / 4 ** (turn + 1))
+            if self.is_settled:
                 break
         if share < 1:  # where the limit is convex, a shorter step is enough
             vec.combine(step, share, step, 1 - share, inside, n)
         return 0
+
+    cdef double correct(self, Planner planner, Py_ssize_t k, const double *step,
+                        const double *point, double margins) noexcept nogil:
+        """Demand more if the step ends over this limit. Returns the share of it that is safe."""
+        cdef Linearised *limit = self.linearised + k
+        cdef Py_ssize_t n = self.curved
+        cdef const double *normal = planner.normals + k * n
+        cdef double excess = (<Limit>self.limits[k]).excess(point, margins)
+        cdef double allowed = max(limit.excess, 0.0)
+        # A margin that is out of reach need only not shrink.
+        cdef double wanted = allowed if limit.demand < limit.excess else 0
+        if excess > wanted:
+            self.is_settled = False
+            limit.demand = OVERSHOOT * (excess - wanted) + limit.length * (
+                vec.dot(normal, self.region.inside, n) - vec.dot(normal, step, n)
+            )
+        return (allowed - limit.excess) / (excess - limit.excess) if excess > allowed else 1
+
+    cdef void note_prices(self, Planner planner) noexcept nogil:
+        """A breach's price grows, as in a penalty method, until only the breach matters."""
+        cdef Py_ssize_t k
+        cdef double unit, price
+        for k in range(self.count):
+            if self.linearised[k].length:
+                unit = (self.loss.scales.slope or 1) / (<Limit>self.limits[k]).model.scales.slope
+                price = max(planner.prices[k] / self.linearised[k].length, self.next_prices[k] / 2)
+                if self.linearised[k].mean > 0:
+                    price = max(price, PENALTY_GROWTH * self.prices[k], FIRST_PENALTY * unit)
+                self.next_prices[k] = min(price, DEAREST * unit)
 
     cdef void place(self, double *point, const double *step) noexcept nogil:
         cdef Py_ssize_t i

@@ -1,15 +1,33 @@
+from typing import SupportsFloat
+
 from numpy.typing import ArrayLike
 
-from bcofast.core.checks import Seed
-from bcofast.core.learner import PointLearner
+from bcofast.core.checks import Floats, Seed
+from bcofast.core.learner import Context, PointLearner
 from bcofast.sets.base import ConvexSet
+
+def warn_of_breach(name: str) -> None: ...
 
 class Optimizer(PointLearner):
     def __init__(
         self,
         domain: ConvexSet,
-        *,
         x0: ArrayLike | None = None,
+        *,
         context_size: int = 0,
+        limits: ArrayLike | None = None,
+        max_step: ArrayLike | None = None,
+        seeded: bool = False,
         rng: Seed = None,
     ) -> None: ...
+    @property
+    def limits(self) -> Floats: ...
+    def tell(
+        self,
+        loss: SupportsFloat,
+        *,
+        ticket: int | None = None,
+        measured: ArrayLike | None = None,
+        played: ArrayLike | None = None,
+    ) -> None: ...
+    def estimate_limits(self, x: ArrayLike, context: Context | None = None) -> Floats: ...

@@ -1,5 +1,6 @@
 cimport cython
 
+from bcofast.adaptive.open_ranges cimport OpenRanges
 from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.warping cimport Warp
 from bcofast.core.state cimport Stateful
@@ -13,14 +14,11 @@ cdef class TrustRegion(Stateful):
     cdef Py_ssize_t size, curved
     cdef LossModel model
     cdef Warp warp
+    cdef OpenRanges ranges
     cdef bint has_own_axes  # whether the axes are the user's, and so have the bounds below
     cdef double *lowest
     cdef double *highest
     cdef double *zeros  # where each of the user's coordinates is zero
-    # On an axis with an open range, the scale that the start suggests, and otherwise 0; and the
-    # furthest from the start that a clear slope has led.
-    cdef double *hints
-    cdef double *travelled
     cdef double *least_steps  # the distance between two allowed values, or 0
     cdef double *first_widths
     cdef double *center
@@ -34,15 +32,12 @@ cdef class TrustRegion(Stateful):
     cdef void begin(self, const double *start) noexcept nogil
     cdef void lend_axes(self, LossModel model) noexcept nogil
     cdef double scale_at(self, Py_ssize_t axis, double value) noexcept nogil
-    cdef double widest(self, Py_ssize_t axis) noexcept nogil
-    cdef void extend(self, LossModel model) noexcept nogil
     cdef void move_to(self, const double *point) noexcept nogil
     cdef void adapt(self) noexcept nogil
     cdef double room(self, Py_ssize_t axis, double value, double sign) noexcept nogil
-    cdef double unproven(self, Py_ssize_t axis, double sign, double more) noexcept nogil
-    cdef void open_up(self, Planner planner, Py_ssize_t axis) noexcept nogil
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil
     cdef void bound(self, Planner planner, double radius) noexcept nogil
     cdef void bound_center(self, Planner planner) noexcept nogil
+    cdef void keep_to_ends(self, Planner planner, double more) noexcept nogil
     cdef void bound_by_set(self, Planner planner) noexcept nogil
     cdef double nudge(self, Py_ssize_t axis, double share) noexcept nogil

@@ -1,9 +1,10 @@
 """Where the next points may lie, and the width that gives each axis its scale."""
 
 cimport cython
-from libc.math cimport INFINITY, copysign, exp, fabs, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, sqrt
 from libc.string cimport memcpy
 
+from bcofast.adaptive.open_ranges cimport BEYOND, BLIND
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clamp
 
@@ -16,9 +17,6 @@ cdef double CATEGORY_WIDTH = 2, STEP_WIDTH = 4  # in steps from one allowed valu
 cdef double NEAR = 0.004  # a distance under this share of its scale is no distance at all
 cdef double CERTAIN = 5, DOUBT = 3  # standard errors
 cdef double NARROW = 0.01  # a width that is allowed at any distance from a bound
-cdef double CLEAR = 3.5  # the standard errors of a slope that leads further along an open range
-cdef double EXTENSION = 4, FURTHEST = 1e30  # of an open range, over the distance travelled
-cdef double UNPROVEN = 3  # the same on a logarithmic axis, in e-folds beyond that distance
 cdef double APART = 1e-6  # in first widths
 
 
@@ -27,13 +25,14 @@ cdef class TrustRegion(Stateful):
     def __init__(self, frame, Warp warp not None, LossModel model not None):
         self.model, self.size, self.curved = model, model.outputs, model.curved
         self.has_own_axes = frame.rows is not None
-        self.warp, self.lowest, self.highest = warp, self.constant(frame.lb), self.constant(frame.ub)
+        self.warp = warp
+        self.lowest, self.highest = self.constant(frame.lb), self.constant(frame.ub)
         self.zeros = self.hold(frame.map.forward(np.zeros(frame.map.dim)))
-        self.hints = self.constant(frame.hints)
         for i in range(self.curved):
             self.lowest[i] = warp.forward(i, self.lowest[i])
             self.highest[i] = warp.forward(i, self.highest[i])
-        self.travelled = self.keep_doubles("travelled", self.curved)
+        self.ranges = OpenRanges(frame, warp, model)
+        self.keep_part("ranges", self.ranges)
         self.least_steps = self.keep_doubles("least_steps", self.size)
         self.center = self.keep_doubles("center", self.size)
         self.widths = self.keep_doubles("widths", self.size)
@@ -58,44 +57,27 @@ cdef class TrustRegion(Stateful):
         """The distance to the nearer bound, or its like on an open range that has none to go by."""
         cdef double start = self.model.start[axis]
         cdef double room = min(start - self.lowest[axis], self.highest[axis] - start)
-        if self.hints[axis] and not self.hints[axis] / 2 < room < INFINITY:
-            if self.warp.knees[axis]:
+        if self.ranges.hints[axis] and not self.ranges.hints[axis] / 2 < room < INFINITY:
+            if self.warp.is_geometric[axis]:
                 return INFINITY
-            return self.hints[axis] / 2 + fabs(value - start)
+            return self.ranges.hints[axis] / 2 + fabs(value - start)
         return min(value - self.lowest[axis], self.highest[axis] - value)
-
-    cdef double widest(self, Py_ssize_t axis) noexcept nogil:
-        """For an axis that is linear."""
-        return max(1.0, tuned.span * self.travelled[axis])
-
-    cdef void extend(self, LossModel model) noexcept nogil:
-        """An open range grows only while this model clearly falls outwards, so never on noise."""
-        cdef Py_ssize_t i
-        cdef double distance
-        for i in range(self.curved if model.has_fit() else 0):
-            distance = self.center[i] - self.model.start[i]
-            if self.hints[i] and copysign(1, -distance) * model.filter.slopes[i] > (
-                CLEAR * model.slope_sds[i]
-            ):
-                self.travelled[i] = clamp(fabs(distance), self.travelled[i], FURTHEST)
 
     cdef void move_to(self, const double *point) noexcept nogil:
         """Start afresh here. A point near one end of a wide range shows the scale."""
         cdef Py_ssize_t i
         cdef double room, value, width
+        self.ranges.vouch_for(point)
         memcpy(self.center, point, self.size * sizeof(double))
         for i in range(self.curved, self.size):
             self.widths[i] = CATEGORY_WIDTH
         for i in range(self.curved):
             room = self.scale_at(i, point[i])
-            if self.hints[i]:
-                self.travelled[i] = clamp(fabs(point[i] - self.model.start[i]), self.travelled[i],
-                                          FURTHEST)
             value, width = fabs(point[i] - self.zeros[i]), tuned.span * room
             if room <= max(NEAR * value, LEAST_WIDTH):
                 # On a bound, the value's own size is a weaker hint, and zero is none.
                 width = sqrt(tuned.span * value) if value > 1e3 * LEAST_WIDTH else 1
-            width = min(width, 1.0 if self.warp.knees[i] else self.widest(i))
+            width = min(width, max(1.0, self.ranges.grown_width(i)))
             self.widths[i] = max(self.zoom * width, STEP_WIDTH * self.least_steps[i])
         self.radius = tuned.radius
 
@@ -117,7 +99,7 @@ cdef class TrustRegion(Stateful):
             widest = max(widest, self.first_widths[i])
         for i in range(self.curved if self.has_own_axes else 0):
             width, room = self.widths[i], self.scale_at(i, self.center[i])
-            travel = 0 if self.warp.knees[i] else tuned.span * self.travelled[i]
+            travel = self.ranges.grown_width(i)
             first, most = self.zoom * max(self.first_widths[i], travel), max(1.0, travel)
             resolved = width * sqrt(tuned.resolution / self.model.rise_along(i, self.radius))
             if fabs(self.model.filter.slopes[i]) > CERTAIN * self.model.slope_sds[i]:
@@ -132,7 +114,7 @@ cdef class TrustRegion(Stateful):
             )
             # A start near a bound suggests a wall there, where wide steps would raise the noise.
             allowed = max(first * first * first, NARROW)
-            if self.hints[i]:
+            if self.ranges.hints[i]:
                 allowed = self.first_widths[i] * (NARROW if self.has_effect[i] else 1)
             wanted = min(wanted, max(1.5 * tuned.span * room, allowed))
             wanted = clamp(wanted, width / WIDTH_CHANGE, width * WIDTH_CHANGE)
@@ -142,34 +124,11 @@ cdef class TrustRegion(Stateful):
         """A step keeps most of its distance from a bound, as the loss may have a wall there."""
         cdef double distance = self.highest[axis] - value if sign > 0 else value - self.lowest[axis]
         cdef double width = self.first_widths[axis]
-        if self.warp.knees[axis]:
+        if self.warp.is_geometric[axis]:
             width *= NARROW
-        elif self.hints[axis]:
+        elif self.ranges.hints[axis]:
             width = min(width, self.widths[axis])
         return min(distance, (1 - tuned.keep) * distance + (NEAR * width + self.least_steps[axis]))
-
-    cdef double unproven(self, Py_ssize_t axis, double sign, double more) noexcept nogil:
-        """The furthest offset on an open range, for a centre; or `more` times that distance."""
-        cdef double distance = more * max(1.0, EXTENSION * self.travelled[axis])
-        if not self.hints[axis]:
-            return sign * INFINITY
-        if self.warp.knees[axis]:
-            distance = self.travelled[axis] + (UNPROVEN + log(more)) / tuned.folds
-        if sign * (self.highest[axis] if sign > 0 else self.lowest[axis]) < INFINITY:
-            return sign * INFINITY
-        distance = max(distance, sign * (self.focus[axis] - self.model.start[axis]))
-        return (self.model.start[axis] + sign * distance - self.model.origin[axis]) / (
-            self.model.widths[axis]
-        )
-
-    cdef void open_up(self, Planner planner, Py_ssize_t axis) noexcept nogil:
-        """Let one step go beyond the trust region on an open range, to find the loss's scale."""
-        cdef double width = self.model.widths[axis], value = self.focus[axis]
-        if self.hints[axis] and not self.has_effect[axis]:
-            planner.lower[axis] = max(self.inside[axis] - self.room(axis, value, -1) / width,
-                                      self.unproven(axis, -1, tuned.x8))
-            planner.upper[axis] = min(self.inside[axis] + self.room(axis, value, 1) / width,
-                                      self.unproven(axis, 1, tuned.x8))
 
     cdef double step_from(self, Py_ssize_t axis, double value, double sign) noexcept nogil:
         """The furthest that one step goes from this value, upwards or downwards."""
@@ -187,6 +146,8 @@ cdef class TrustRegion(Stateful):
             self.inside[i] = (self.focus[i] - self.model.origin[i]) * inverse
             planner.lower[i] = self.inside[i] - clamp(below, 0, reach)
             planner.upper[i] = self.inside[i] + clamp(above, 0, reach)
+        if self.ranges.count:
+            self.keep_to_ends(planner, BEYOND)
 
     cdef void bound_center(self, Planner planner) noexcept nogil:
         """The centre stays near the point about which the model was fitted."""
@@ -195,18 +156,32 @@ cdef class TrustRegion(Stateful):
         self.bound(planner, 2 * reach)
         for i in range(self.curved):
             most = max(reach, self.least_steps[i] / self.model.widths[i], fabs(self.inside[i]))
-            planner.lower[i] = max(planner.lower[i], -most, self.unproven(i, -1, 1))
-            planner.upper[i] = min(planner.upper[i], most, self.unproven(i, 1, 1))
+            planner.lower[i] = max(planner.lower[i], -most)
+            planner.upper[i] = min(planner.upper[i], most)
+        if self.ranges.count:
+            self.keep_to_ends(planner, 1)
+
+    cdef void keep_to_ends(self, Planner planner, double more) noexcept nogil:
+        """Narrow the bounds to the present ends of the open ranges, or `more` times as far."""
+        cdef Py_ssize_t i
+        cdef double end
+        for i in range(self.curved):
+            end = (self.ranges.end(i, -1, more) - self.model.origin[i]) / self.model.widths[i]
+            planner.lower[i] = max(planner.lower[i], min(end, self.inside[i]))
+            end = (self.ranges.end(i, 1, more) - self.model.origin[i]) / self.model.widths[i]
+            planner.upper[i] = min(planner.upper[i], max(end, self.inside[i]))
 
     cdef void bound_by_set(self, Planner planner) noexcept nogil:
         """For a search of the whole set, which lies within `size` of any of its points."""
         cdef Py_ssize_t i
-        cdef double origin, width, most = self.size + 1
+        cdef double origin, width, most = INFINITY if self.ranges.count else self.size + 1
         self.bound(planner, 0)
         for i in range(self.curved):
             origin, width = self.model.origin[i], self.model.widths[i]
             planner.lower[i] = max(self.lowest[i] - origin, -most) / width
             planner.upper[i] = min(self.highest[i] - origin, most) / width
+        if self.ranges.count:
+            self.keep_to_ends(planner, BLIND)
 
     cdef double nudge(self, Py_ssize_t axis, double share) noexcept nogil:
         """A tiny step inwards, which keeps apart open asks that would share a vertex."""

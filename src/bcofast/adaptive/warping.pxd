@@ -12,6 +12,7 @@ cdef class Warp(Stateful):
     cdef Py_ssize_t dim
     cdef bint is_affine
     cdef double *knees  # an axis is linear this near to its anchor; 0 if it is so throughout
+    cdef double *is_geometric  # whether an axis is logarithmic, here or in the frame
     cdef double *anchors
     cdef double *offsets
     cdef double *work

@@ -14,13 +14,14 @@ cdef double FURTHEST = 100  # e-folds
 @cython.final
 cdef class Warp(Stateful):
     def __init__(self, frame, bint is_seeded, spacings=0.0):
-        """`spacings` are between allowed values, in the frame's units. NaN keeps an axis linear."""
+        """`spacings` are between allowed values, in the frame's units. NaN marks a logarithm."""
         self.map, self.dim = frame.map, frame.map.local_dim
         self.work, self.map_work = self.scratch(self.dim), self.scratch(self.map.dim)
         room = np.minimum(-frame.lb, frame.ub)
         # A bound is the anchor if the start's distance from it shows a scale.
         is_anchored = (frame.hints / 2 < room) & (room < np.inf)
-        is_warped = frame.is_open | (is_anchored & (tuned.x6 * room < 1) & (is_seeded or tuned.x7 > 0))
+        # Common seeds show a slope at any scale, so with them a generous range gains too.
+        is_warped = frame.is_open | (is_anchored & (tuned.span * room < 1) & is_seeded)
         if frame.rows is None:
             is_warped[:] = False
         else:
@@ -29,6 +30,7 @@ cdef class Warp(Stateful):
         knees = np.where(is_anchored, tuned.knee * room, frame.hints)
         self.knees = self.hold(np.where(is_warped, np.maximum(knees, spacings), 0))
         self.anchors, self.offsets = self.hold(anchors), self.scratch(self.dim)
+        self.is_geometric = self.hold(is_warped | (frame.is_open & np.isnan(spacings)))
         self.is_affine = not is_warped.any()
         for axis in np.flatnonzero(is_warped):
             self.offsets[axis] = asinh(-self.anchors[axis] / self.knees[axis])
@@ -60,4 +62,5 @@ cdef class Warp(Stateful):
         """Of `forward`, where that has this value."""
         if not self.knees[axis]:
             return 1
-        return 1 / (tuned.folds * self.knees[axis] * cosh(tuned.folds * warped + self.offsets[axis]))
+        warped = tuned.folds * warped + self.offsets[axis]
+        return 1 / (tuned.folds * self.knees[axis] * cosh(warped))

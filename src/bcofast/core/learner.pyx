@@ -41,13 +41,14 @@ cdef inline uint64_t this_thread() noexcept:
 
 
 cdef double read_number(object value, str name) except? -1:
-    if not isinstance(value, float) and getattr(value, "size", None) == 1 and hasattr(value, "item"):
+    if not isinstance(value, float) and getattr(value, "size", 0) == 1 and hasattr(value, "item"):
         value = NAN if is_masked(value) else value.item()  # an array of one
     try:
         return value
     except TypeError:
         shape = f" of shape {value.shape}" if hasattr(value, "shape") else ""
-        raise TypeError(f"{name} must be one real number, not {type(value).__name__}{shape}") from None
+        found = type(value).__name__ + shape
+        raise TypeError(f"{name} must be one real number, not {found}") from None
 
 
 cdef double read_loss(object loss) except? -1:

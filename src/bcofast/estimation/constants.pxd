@@ -38,22 +38,16 @@ cdef struct Constants:
     double policy_step
     double optimism
     double flattest
+    double limit_shift
+    double limit_bowl
     double limit_margin
     double limit_misfit
-    double limit_bowl
+    double limit_room
     double first_nugget
     double seeded_draw
-    double x1
-    double x2
-    double x3
-    double x4
-    double x5
-    double x6
-    double x7
-    double x8
-    double x9
     double knee
     double folds
+    double homing
     double weight_sd
     double set_share
     double score_level_sd

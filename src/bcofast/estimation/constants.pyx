@@ -50,23 +50,18 @@ tuned = Constants(
     optimism=2.5,  # standard errors by which a draw takes the curvature to be lower
     flattest=0.12,  # the least share of the curvature that it leaves
     # Measured limits (24) and (25).
-    limit_margin=1.5,  # standard errors that the centre keeps clear of a limit
+    limit_shift=0.3,  # the share of the limit that is added before the logarithm
+    limit_bowl=1,  # in place of `bowl`
+    limit_margin=1.4,  # standard errors that the centre keeps clear of a limit
     limit_misfit=0.5,  # and the share of the model's likely error
-    limit_bowl=0.2,  # in place of `bowl`
+    limit_room=0.15,  # the most that a standard error counts, over the largest slack seen
     # Seeds (26).
     first_nugget=0.3,
-    seeded_draw=1.25,
-    x1=1,
-    x2=1,
-    x3=0.5,
-    x4=0,
-    x5=0,
-    x6=5.4,
-    x7=0,
-    x8=10,
-    x9=0,
-    knee=1e-3,
-    folds=4.5,
+    seeded_draw=1.25,  # c in (11)
+    # Logarithmic axes (27).
+    knee=1e-3,  # where such an axis turns linear, over the start's distance from the bound
+    folds=4.5,  # in one width
+    homing=1.2,  # the pull towards the start, in standard errors of the slope (28)
     # The model of ContextualOptimizer, (20) and (21).
     weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
     set_share=1.2,  # the most that a weight's prior takes of its deviation over the set

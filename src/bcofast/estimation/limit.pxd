@@ -20,7 +20,8 @@ cdef class Limit(Stateful):
     cdef double *measured  # a column of the store
     cdef int64_t is_log  # whether the responses are logarithms
     cdef double gap  # what the mean adds to the model's prediction
-    cdef double latest  # response
+    cdef double caution  # the share of its margins that there is room for
+    cdef double least, latest  # response
     cdef int64_t repeats  # responses in a row that have equalled it
 
     cdef double response(self, double measured) noexcept nogil
@@ -29,5 +30,6 @@ cdef class Limit(Stateful):
     cdef void note(self, double measured) noexcept nogil
     cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil
     cdef Estimate estimate(self, const double *point) noexcept nogil
+    cdef double upper_bound(self, Estimate found, double margins) noexcept nogil
     cdef double excess(self, const double *point, double margins) noexcept nogil
     cdef void write_gradient(self, double *gradient, const double *point) noexcept nogil

@@ -9,9 +9,10 @@ from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.model cimport Description
 from bcofast.estimation.observations cimport bounded_loss
 
-# This share of the bound is added before the logarithm, as values far below it are all alike.
-cdef double SHIFT = 0.02
 cdef double MOST_MISFIT = 0.5  # or a step away from the limit would seem to gain nothing
+
+cdef enum:
+    CONSTANT = 4  # equal measurements in a row
 
 
 @cython.final
@@ -24,17 +25,21 @@ cdef class Limit(Stateful):
         self.keep_int("is_log", &self.is_log, 0, self.is_log)
         self.keep_int("repeats", &self.repeats, 0)
         self.keep_double("gap", &self.gap)
+        self.keep_double("caution", &self.caution)
+        self.keep_double("least", &self.least)
         self.keep_double("latest", &self.latest)
 
     cdef double response(self, double measured) noexcept nogil:
+        cdef double shift = tuned.limit_shift
         if self.is_log:
-            return log((measured / self.bound + SHIFT) / (1 + SHIFT))
+            return log((measured / self.bound + shift) / (1 + shift))
         return bounded_loss(measured - self.bound)
 
     cdef double value(self, double response) noexcept nogil:
         """The inverse of `response`."""
+        cdef double shift = tuned.limit_shift
         if self.is_log:
-            return self.bound * max(exp(min(response, 500.0)) * (1 + SHIFT) - SHIFT, 0.0)
+            return self.bound * max(exp(response) * (1 + shift) - shift, 0.0)
         return response + self.bound
 
     cdef void write_responses(self) noexcept nogil:
@@ -47,7 +52,7 @@ cdef class Limit(Stateful):
         cdef Py_ssize_t row = self.model.store.count - 1
         self.measured[row] = measured = measured if isfinite(measured) else NAN
         if self.is_log and measured <= 0:  # a count, a rate or a signed quantity
-            self.is_log, self.gap = False, 0
+            self.is_log, self.gap, self.least = False, 0, 0
             self.write_responses()
             self.model.restart(max(self.model.epoch_start, self.model.store.dropped), False)
         cdef double response = self.response(measured)
@@ -55,15 +60,19 @@ cdef class Limit(Stateful):
         if not isfinite(response):
             return
         self.repeats = self.repeats + 1 if response == self.latest else 1
-        self.latest = response
+        self.latest, self.least = response, min(self.least, response)
         if self.model.has_fit():
             self.model.observe()
-        elif self.repeats < 4:  # a constant gives nothing to fit
+        elif self.repeats < CONSTANT:  # which gives nothing to fit
             self.model.due = 0
 
     cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         if self.model.refit(center, widths, radius):
             self.gap = self.model.log_mean_gap() if self.is_log else 0
+            # No setting takes a rate under zero, so a margin must leave most of the way there.
+            self.caution = 1 if self.least == 0 else min(
+                1.0, -tuned.limit_room * self.least / self.estimate(self.model.origin).sd
+            )
         else:
             self.model.due = self.model.store.total() + INT32_MAX
 
@@ -71,10 +80,10 @@ cdef class Limit(Stateful):
         """It leaves the point's terms in the model's `described`."""
         cdef Py_ssize_t i
         cdef double *terms = self.model.described
-        cdef double bend = 0
+        cdef double sd, bend = 0
         if not self.model.has_fit():
-            return Estimate(self.latest if self.repeats else NAN, 0 if self.repeats > 2 else INFINITY,
-                            0)
+            sd = 0 if self.repeats >= CONSTANT else INFINITY
+            return Estimate(self.latest if self.repeats else NAN, sd, 0)
         cdef Description at = self.model.describe(terms, point)
         cdef double mean = at.untracked + self.model.filter.predict(terms) + self.gap
         cdef double variance = self.model.filter.variance(self.model.filter.centered)
@@ -85,12 +94,14 @@ cdef class Limit(Stateful):
         return Estimate(mean, sqrt(variance) + self.model.least_noise(),
                         min(self.model.noise.now.misfit, MOST_MISFIT) * rise)
 
-    cdef double excess(self, const double *point, double margins) noexcept nogil:
-        """An upper confidence bound on how far the point is over the limit. It needs a fit."""
-        cdef Estimate found = self.estimate(point)
-        return found.mean + margins * tuned.limit_margin * found.sd + (
+    cdef double upper_bound(self, Estimate found, double margins) noexcept nogil:
+        return found.mean + margins * self.caution * tuned.limit_margin * found.sd + (
             tuned.limit_misfit * found.misfit * (margins > 0)
         )
+
+    cdef double excess(self, const double *point, double margins) noexcept nogil:
+        """An upper confidence bound on how far the point is over the limit. It needs a fit."""
+        return self.upper_bound(self.estimate(point), margins)
 
     cdef void write_gradient(self, double *gradient, const double *point) noexcept nogil:
         """In the action's offset. The point must be the latest that was estimated."""

@@ -95,6 +95,10 @@ cdef class LossModel(Stateful):
     cdef inline bint has_fit(self) noexcept nogil:
         return self.scales.slope != 0
 
+    cdef inline bint has_useful_seeds(self) noexcept nogil:
+        """Whether most of the noise vanishes between nearby points with one seed."""
+        return self.contrasts is not None and self.noise.now.nugget_share <= 0.5
+
     cdef inline void to_offset(self, double *u, const double *point) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(self.dim):

@@ -78,23 +78,20 @@ cdef class LossModel(Stateful):
 
     cdef Description describe_contrast(self, double *terms, Py_ssize_t row,
                                        Py_ssize_t count) noexcept nogil:
-        """The row's first `count` terms, less their mean over its partners: equation (26)."""
+        """The row's first `count` terms, less what its partners predict of them: equation (26)."""
         cdef Description now = self.describe(terms, self.store.point(row)), before
-        cdef Py_ssize_t other = self.contrasts.partner(row)
-        cdef double partners = 0
-        while other >= 0:
-            partners, other = partners + 1, self.contrasts.partner(other)
-        other = self.contrasts.partner(row)
-        while other >= 0:
-            before = self.describe(self.earlier, self.store.point(other))
-            vec.add_scaled(terms, -1 / partners, self.earlier, count)
-            now.untracked -= before.untracked / partners
-            now.linear_rise -= before.linear_rise / partners
-            now.curved_rise -= before.curved_rise / partners
-            other = self.contrasts.partner(other)
-        cdef double distance = vec.dot(terms, terms, self.outputs) / tuned.radius**2
-        now.nugget = self.noise.now.nugget * (1 + 1 / partners)
-        now.base = now.nugget + (1 - self.noise.now.nugget) * distance
+        cdef Py_ssize_t k
+        cdef double weight, nugget = self.noise.now.nugget
+        now.base = self.contrasts.krige(row, self.widths, self.outputs, nugget)
+        now.nugget = nugget
+        for k in range(self.contrasts.count):
+            weight = self.contrasts.weights[k]
+            before = self.describe(self.earlier, self.store.point(self.contrasts.partners[k]))
+            vec.add_scaled(terms, -weight, self.earlier, count)
+            now.untracked -= weight * before.untracked
+            now.linear_rise -= weight * before.linear_rise
+            now.curved_rise -= weight * before.curved_rise
+            now.nugget += nugget * weight * weight
         return now
 
     cdef bint observe(self) noexcept nogil:
@@ -103,10 +100,12 @@ cdef class LossModel(Stateful):
         if not self.has_fit() or (self.store.total() >= self.due and self.review_epoch()):
             return False
         cdef Description now, before
+        cdef double loss = self.responses[last]
         if self.contrasts is None:
             now = self.describe(self.described, self.store.point(last))
         else:
             now = self.describe_contrast(self.described, last, size)
+            loss = self.contrasts.value
         cdef double carried = self.noise.now.carry_over
         if carried and last:
             before = self.describe(self.earlier, self.store.point(last - 1))
@@ -121,18 +120,18 @@ cdef class LossModel(Stateful):
         )
         self.filter.level.variance += noise * self.noise.now.level_drift
         self.filter.level.variance *= 1 + self.drift.now.rate
-        cdef Innovation innovation = self.filter.compare(self.described,
-                                                         self.responses[last] - now.untracked)
+        cdef Innovation innovation = self.filter.compare(self.described, loss - now.untracked)
         cdef double variance = own + self.filter.level.variance + innovation.slope_variance
         # The filter leaves out the curvature's error, so its past errors have a say too.
         cdef double sd = sqrt(max(variance, self.noise.now.inflation * own))
         cdef double error = innovation.error, limit = tuned.clip * sd
         cdef bint was_suspicious = self.changes.is_suspicious()
-        cdef int64_t jump = self.changes.watch(error, sd, self.store.total() - 1)
+        # A simulator does not change, and the errors within a seed would look as if it did.
+        cdef bint may_change = self.contrasts is None
+        cdef int64_t jump = -1
+        if may_change:
+            jump = self.changes.watch(error, sd, self.store.total() - 1)
         self.fresh += 1
-        if self.contrasts is not None:
-            self.changes.reset()
-            jump = -1
         if jump >= 0:
             self.restart(jump, True)
             return True
@@ -146,19 +145,19 @@ cdef class LossModel(Stateful):
         self.note_error(innovation.error**2 / variance, own / variance,
                         innovation.slope_variance / variance)
         innovation.error = clamp(error, -tuned.clip * sd, tuned.clip * sd)
-        if self.contrasts is None and self.drift.watch(self.filter, innovation, variance, sd * sd, self.memory(),
-                            self.noise.now.level_drift > 0):
+        if may_change and self.drift.watch(self.filter, innovation, variance, sd * sd,
+                                           self.memory(), self.noise.now.level_drift > 0):
             self.due = 0
         return False
 
     cdef double draw_share(self) noexcept nogil:
         """c in equation (11). A signal far above the noise teaches no more, and costs more."""
-        cdef double size = tuned.stake * self.noise.now.sd * sqrt(self.outputs) / self.scales.draw_cost
+        cdef double stake = tuned.stake * self.noise.now.sd * sqrt(self.outputs)
         # A policy that is fitted to noise overstates the curvature, and so explores too little.
         cdef double flatness = max(1 - tuned.optimism * self.scales.curvature_error, tuned.flattest)
-        if self.contrasts is not None:
+        if self.has_useful_seeds():
             return tuned.seeded_draw / flatness
-        return clamp(sqrt(size), LEAST_DRAW, 1) / flatness
+        return clamp(sqrt(stake / self.scales.draw_cost), LEAST_DRAW, 1) / flatness
 
     cdef bint review_epoch(self) noexcept nogil:
         """Look for the changes that no single round shows. Returns whether it has restarted."""

@@ -13,7 +13,7 @@ cdef double LEAST_MISFIT = 0.02, MOST_MISFIT = 1
 cdef double WINSOR = 8
 # Squared z-scores that bring a carry-over into the model, and that change it afterwards.
 cdef double CLEAR = 14, LIKELY = 4
-cdef double LEAST_NUGGET = 1e-6, MOST_NUGGET = 0.99
+cdef double LEAST_NUGGET = 0.01, MOST_NUGGET = 0.99
 
 cdef enum:
     LEVEL_DRIFTS = 8  # candidates: zero, and 1e-4 times powers of seven

@@ -12,6 +12,7 @@ cdef inline double bounded_loss(double loss) noexcept nogil:
 
 cdef enum:
     MOST_COLUMNS = 80
+    MOST_PARTNERS = 11
 
 
 @cython.final
@@ -56,6 +57,15 @@ cdef class Contrasts(Stateful):
     cdef double highest_seed
     cdef int64_t dropped, linked  # the store's, when the rows were last linked
 
+    # Of the latest row to be kriged: its partners, their weights, and its loss less their blend.
+    cdef Py_ssize_t count
+    cdef Py_ssize_t[MOST_PARTNERS] partners
+    cdef double[MOST_PARTNERS] weights
+    cdef double value
+    cdef double *steps
+
+    cdef double krige(self, Py_ssize_t row, const double *widths, Py_ssize_t outputs,
+                      double nugget) noexcept nogil
     cdef void update(self) noexcept nogil
     cdef void link(self, Py_ssize_t row) noexcept nogil
 

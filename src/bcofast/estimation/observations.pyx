@@ -1,11 +1,13 @@
 """The store of recent observations, and their differences within a seed."""
 
 cimport cython
-from libc.math cimport NAN, isfinite, isnan
+from libc.math cimport NAN, isfinite, isnan, sqrt
 from libc.string cimport memcpy, memmove
 
 from bcofast.core.arrays cimport view
+from bcofast.core.kernels cimport vec
 from bcofast.core.state cimport fits
+from bcofast.estimation.constants cimport tuned
 
 import numpy as np
 
@@ -75,7 +77,7 @@ cdef class Contrasts(Stateful):
     def __init__(self, Observations store not None):
         self.store, self.seeds = store, store.add_column("seeds")
         self.values, self.gaps = store.add_column(None), store.add_column(None)
-        self.dropped = -1
+        self.dropped, self.steps = -1, self.scratch(MOST_PARTNERS * store.dim)
 
     cdef void update(self) noexcept nogil:
         """Link the new rows, or all of them if some partners have left the store."""
@@ -102,3 +104,41 @@ cdef class Contrasts(Stateful):
             total, count = total + (losses[row] - losses[other]), count + 1
             other = self.partner(other)
         self.values[row] = total / count if count else NAN
+
+    cdef double krige(self, Py_ssize_t row, const double *widths, Py_ssize_t outputs,
+                      double nugget) noexcept nogil:
+        """Blend the partners so as to cancel the seed's noise. Returns the variance that is left.
+
+        That noise is a level, a slope and the nugget.
+        """
+        cdef Py_ssize_t i, j, k, n = 0, other = self.partner(row)
+        cdef double[MOST_PARTNERS * MOST_PARTNERS] L
+        cdef double *weights = self.weights
+        cdef const double *point = self.store.point(row)
+        cdef const double *losses = self.store.losses
+        cdef double *step
+        cdef double total = 0, value
+        while other >= 0 and n < MOST_PARTNERS:
+            step, self.partners[n] = self.steps + n * outputs, other
+            for i in range(outputs):
+                step[i] = (self.store.point(other)[i] - point[i]) / (tuned.radius * widths[i])
+            weights[n] = 1
+            for j in range(n + 1):
+                value = (1 - nugget) * vec.dot(step, self.steps + j * outputs, outputs)
+                for k in range(j):
+                    value -= L[n * MOST_PARTNERS + k] * L[j * MOST_PARTNERS + k]
+                if j < n:
+                    L[n * MOST_PARTNERS + j] = value = value / L[j * MOST_PARTNERS + j]
+                    weights[n] -= value * weights[j]
+            L[n * MOST_PARTNERS + n] = sqrt(nugget + max(value, 0.0))
+            weights[n] /= L[n * MOST_PARTNERS + n]
+            total += weights[n] * weights[n]
+            n, other = n + 1, self.partner(other)
+        self.count, self.value = n, 0
+        for j in range(n - 1, -1, -1):
+            weights[j] /= L[j * MOST_PARTNERS + j]
+            for k in range(j):
+                weights[k] -= L[j * MOST_PARTNERS + k] * weights[j]
+            weights[j] /= total
+            self.value += weights[j] * (losses[row] - losses[self.partners[j]])
+        return nugget + 1 / total

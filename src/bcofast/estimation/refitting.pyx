@@ -132,9 +132,11 @@ cdef class RefittedModel(LossModel):
                 continue
             row = self.design + self.rows * self.stride
             if self.contrasts is None:
+                self.losses[self.rows] = self.responses[i]
                 self.doubts[self.rows] = self.write_terms(row, self.store.point(i))
             else:
                 contrast = self.describe_contrast(row, i, p)
+                self.losses[self.rows] = self.contrasts.value
                 self.noise.bases[self.rows] = contrast.base
                 self.noise.nuggets[self.rows] = contrast.nugget
             if carried and i:
@@ -144,7 +146,6 @@ cdef class RefittedModel(LossModel):
                 )
                 scale(row, 1 - carried, p)
                 vec.add_scaled(row, carried, self.features, p)
-            self.losses[self.rows] = self.responses[i]
             self.rows += 1
             self.retiring += i < first_kept
         self.caps = cap_wildest(self.losses, self.rows)
@@ -292,7 +293,9 @@ cdef class RefittedModel(LossModel):
         cdef double noise = self.noise.now.sd, old = self.scales.excess_weight
         if not excess.size or excess.variance < 0.01 * noise * noise:
             return
-        cdef double weight = 1 if self.is_limit else self.excess_chance(excess)
+        # Where seeds work, only the point can make two losses with one seed differ so much.
+        cdef bint all_count = self.is_limit or self.has_useful_seeds()
+        cdef double weight = 1 if all_count else self.excess_chance(excess)
         if old > 0.7:  # it rested on evidence, which forgetting may have removed
             weight = max(weight, kept * old)
         self.scales.excess_weight = weight

@@ -7,7 +7,6 @@ import inspect
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +16,7 @@ from numpy.typing import ArrayLike
 from bcofast.core.checks import Floats, count, generator, positive, set_point
 from bcofast.learners import Learner
 from bcofast.pseudo1d import Pseudo1dLearner
+from bcofast.running._signatures import parameters_of
 from bcofast.running.driver import Environment, Stage
 from bcofast.sets.base import ConvexSet, checked_domain
 
@@ -85,7 +85,7 @@ class Problem(Environment):
         """
         known: dict[str, Any] = {name: getattr(self, name) for name in CONSTANTS}
         plain = getattr(kind, "func", kind)
-        name, wanted = getattr(plain, "__name__", kind), inspect.signature(kind).parameters
+        name, wanted = getattr(plain, "__name__", kind), parameters_of(kind)
         if not (isinstance(plain, type) and issubclass(plain, Pseudo1dLearner)):
             known["lipschitz"] = self.gradient_bound
         known |= {"horizon": horizon, "rng": rng, "context_size": self.context_size or None}
@@ -190,7 +190,6 @@ class CustomProblem(Problem):
     def _stage(self, learner: Learner, rounds: int) -> Stage:
         self._check(learner)
         loss = self._loss
-        with suppress(TypeError, ValueError):  # a native loss has no Python signature
-            if "rng" in inspect.signature(loss).parameters:
-                loss = partial(loss, rng=generator(self._noise_seed))
+        if "rng" in parameters_of(loss):
+            loss = partial(loss, rng=generator(self._noise_seed))
         return Stage(loss, self._contexts if learner.context_size else None, self.best(rounds))

@@ -6,8 +6,9 @@ from libc.math cimport NAN, isfinite, isnan
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memset
 
+from bcofast.adaptive.optimizer cimport read_measured
 from bcofast.core.arrays cimport address, copy_vector, count_points, read_vector
-from bcofast.core.learner cimport BLOCK, Learner, read_loss, read_number
+from bcofast.core.learner cimport BLOCK, Learner, read_loss
 from bcofast.core.state cimport Stateful
 
 import numpy as np
@@ -34,19 +35,12 @@ cdef int read_measurements(object answer, double *feedback, Py_ssize_t count) ex
     if len(answer) != 2:
         raise TypeError(f"with limits, the function must return (loss, measured), "
                         f"not {len(answer)} values")
-    feedback[0], values = read_loss(answer[0]), answer[1]
-    if values is None:
-        if isfinite(feedback[0]):
-            raise TypeError(f"with limits, the function must return (loss, measured), "
-                            f"but it gave only the loss {feedback[0]:g}")
-        values = [NAN] * count
-    elif not isinstance(values, (tuple, list)):
-        values = list(values) if np.ndim(values) else [values]
-    if len(values) != count:
-        raise ValueError(f"measured has {len(values)} values, but there are {count} limits")
-    for k in range(count):
-        value = values[k]
-        feedback[1 + k] = value if type(value) is float else read_number(value, f"measured[{k}]")
+    feedback[0] = read_loss(answer[0])
+    if answer[1] is None and isfinite(feedback[0]):
+        raise TypeError(f"with limits, the function must return (loss, measured), "
+                        f"but it gave only the loss {feedback[0]:g}")
+    for k, value in enumerate(read_measured(answer[1], count, feedback[0]), 1):
+        feedback[k] = value
     return 0
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -24,6 +24,11 @@ def signature_of(
         return None
 
 
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    signature = signature_of(function)
+    return {} if signature is None else signature.parameters
+
+
 def takes_seed(function: Callable[..., Any], positional: int) -> bool:
     """Whether `seed=` may follow that many arguments, as far as the signature shows."""
     # A decorator may take other arguments than the function that it wraps, or pass them all on.
@@ -40,8 +45,7 @@ def takes_seed(function: Callable[..., Any], positional: int) -> bool:
 
 def asks_for_seed(function: Callable[..., Any]) -> bool:
     """Whether `function(x)` leaves its seed open. One that the user has fixed is not replaced."""
-    signature = signature_of(function)
-    seed = None if signature is None else signature.parameters.get("seed")
+    seed = parameters_of(function).get("seed")
     if seed is None or seed.kind not in (seed.POSITIONAL_OR_KEYWORD, seed.KEYWORD_ONLY):
         return False
     is_open = seed.default is seed.empty or seed.default is None

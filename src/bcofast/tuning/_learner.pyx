@@ -14,7 +14,6 @@ from bcofast.adaptive.warping cimport Warp
 from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast.core.kernels cimport vec
 from bcofast.core.learner cimport read_loss, read_number
-from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clear
 from bcofast.tuning._codec cimport Codec
 from bcofast.tuning._grid cimport Grid
@@ -115,7 +114,7 @@ cdef class GridOptimizer(Optimizer):
                 value = self.codec.value(j, previous[j])
                 below, above = value - value / below, value * above - value
             if self.grid.discrete[j]:
-                value = self.codec.divisors[j] / self.codec.steps[j] * (1 + 1e-15)
+                value = self.codec.divisors[j] / self.codec.steps[j] * (1 + 1e-12)
                 below, above = floor(below * value), floor(above * value)
             else:  # so that the limit holds, however a user computes the step
                 value = 1e-15 * fabs(previous[j])
@@ -158,9 +157,7 @@ cdef class GridOptimizer(Optimizer):
                 if chosen < 0 or least > 0 or self.slopes[i] < self.slopes[chosen]:
                     point[i], is_forced = 1, self.slopes[i] == -INFINITY
                     if is_forced or self.failures.log_odds(point) <= most_risk:
-                        shortfall = self.limiting.shortfall(
-                            point, tuned.x4 if is_forced else margins, True
-                        )
+                        shortfall = self.limiting.shortfall(point, margins * (not is_forced), True)
                         if shortfall < least or not shortfall:
                             chosen, least = i, shortfall
                     point[i] = 0
@@ -228,7 +225,8 @@ cdef class GridOptimizer(Optimizer):
         """That of an open ask, or None if there are no seeds."""
         self.acquire()
         try:
-            return self.seed_of(self.tickets.memo(self.tickets.find(ticket))) if self.seeded else None
+            entry = self.tickets.find(ticket)
+            return self.seed_of(self.tickets.memo(entry)) if self.seeded else None
         finally:
             self.release()
 

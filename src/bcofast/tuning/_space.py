@@ -30,7 +30,7 @@ MAX_COORDINATES = 10_000
 #: Values that a user gives may miss a constraint on reals by this share of its terms' size.
 GIVEN_TOLERANCE = Fraction(1, 10**12)
 #: The scale of an open range on a log scale, in logarithms.
-LOG_HINT = 0.5
+LOG_HINT = 0.14
 
 
 class Space:

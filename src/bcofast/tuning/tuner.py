@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
-from bcofast.adaptive.optimizer import warn_of_breach  # type: ignore[attr-defined]
+from bcofast.adaptive.optimizer import warn_of_breach
 from bcofast.core.checks import flag
 from bcofast.core.state import rebuild
 from bcofast.sets import ConvexSet
