@@ -193,7 +193,7 @@ def test_a_space_is_open_where_its_parameters_are():
     assert codec.params(start) == starts | {"g": 0.5, "h": 1}
     assert space.region.lb.tolist() == [0, -inf, -inf, -inf, 0, 0, 0]
     assert space.region.ub.tolist() == [inf, inf, 5, inf, inf, inf, 1]
-    np.testing.assert_allclose(space.hints(start), [100, 40.4, 5, 0.5, 0.5, 1, np.nan])
+    np.testing.assert_allclose(space.hints(start), [100, 40.4, 5, 0.14, 0.14, 1, np.nan])
     assert space.max_steps.tolist() == [inf, inf, 6, 1.5, inf, inf, 0.1]
     assert codec.params(space.positions(starts | {"b": -0.15, "g": 0, "h": 1}))["b"] == -0.15
     grid = Grid(space.program, space.inner_position(space.region))
