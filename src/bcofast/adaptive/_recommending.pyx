@@ -3,6 +3,8 @@
 from libc.math cimport INFINITY, isfinite
 from libc.string cimport memcpy
 
+from bcofast.core.kernels cimport vec
+
 cdef enum:
     CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
 
@@ -14,9 +16,10 @@ cdef class Recommender(Search):
         Where the acceptable region is convex, that mean is acceptable too.
         """
         cdef Py_ssize_t i, best, row, count = 0, used = 0
+        cdef Py_ssize_t first = self.store.row_of(max(self.store.inferred, self.first_allowed))
         cdef Py_ssize_t[CANDIDATES] rows
         cdef double[CANDIDATES] values
-        for row in range(self.store.count - 1, self.store.row_of(self.store.inferred) - 1, -1):
+        for row in range(self.store.count - 1, first - 1, -1):
             if count < CANDIDATES and isfinite(self.store.losses[row]) and (
                 not count or self.failures.log_odds(self.store.point(row)) < 0
             ) and not self.limiting.shortfall(self.store.point(row), 1, False):
@@ -39,8 +42,9 @@ cdef class Recommender(Search):
     cdef bint find_safe(self, double *action) noexcept nogil:
         """If the centre is over a limit, the best action that was measured to be within them."""
         cdef Py_ssize_t row, best = -1
-        for row in range(self.store.count if self.limiting.shortfall(self.region.center, 0, False)
-                         else 0):
+        if not self.limiting.shortfall(self.region.center, 0, False):
+            return False
+        for row in range(self.store.row_of(self.first_allowed), self.store.count):
             if self.limiting.has_held(row) and (
                 best < 0 or self.store.losses[row] < self.store.losses[best]
             ):
@@ -65,13 +69,19 @@ cdef class Recommender(Search):
         elif not self.model.epoch_start:
             memcpy(action, self.best, self.action_size * sizeof(double))
             return 0
-        return self.realise_safely(self.adviser, action, 1)
+        self.realise_safely(self.adviser, action, 1)
+        self.keep_start(action)
+        return 0
 
     cdef int guess(self, double *action) except -1 nogil:
         """The centre, unless the measurements speak against it. It changes nothing that follows."""
         cdef const double *chosen = self.best
-        cdef bint has_model = self.model.has_fit()
+        cdef const double *rival = NULL
         self.plan()
+        cdef bint has_model = self.model.has_fit()
+        if self.is_confirming():
+            memcpy(action, self.confirmation.action, self.action_size * sizeof(double))
+            return 0
         if self.store.total() != self.rebuilt_at:
             if self.failures.is_recent():
                 if self.blend_measured(self.planned):
@@ -86,7 +96,54 @@ cdef class Recommender(Search):
             if self.limiting.is_breached and self.find_safe(self.planned):
                 chosen = self.planned
             if has_model and self.is_comparable and not self.model.noise.now.level_drift:
-                chosen = self.control.best_by_evidence(chosen, self.model.epoch_start,
-                                                       self.model.whole_noise())
-        memcpy(action, chosen, self.action_size * sizeof(double))
+                rival = self.control.best_by_evidence(
+                    chosen, max(self.model.epoch_start, self.first_allowed),
+                    self.model.whole_noise(),
+                )
+        memcpy(action, chosen if rival == NULL else rival, self.action_size * sizeof(double))
+        if rival == NULL or rival == chosen:
+            self.keep_start(action)
         return 0
+
+    cdef bint is_confirming(self) noexcept nogil:
+        """Whether the recommendation stays the one that has been put to a comparison."""
+        return self.confirmation.is_asking() or (
+            self.store.total() < self.confirmation.expires
+        )
+
+    cdef void keep_start(self, double *action) noexcept nogil:
+        """Undo the moves that there is no evidence for. `point` has the context's features."""
+        cdef Py_ssize_t i, attempt
+        cdef bint is_any_needed = False
+        if not self.model.has_fit() or self.failures.count or self.baseline.now.is_unsafe:
+            return
+        self.locate(action, self.point)
+        memcpy(self.rounded, self.point, self.model.dim * sizeof(double))
+        for i in range(self.size):
+            if self.significance.is_needed[i] and (
+                i < self.curved or self.point[i] > self.model.start[i]
+            ):
+                is_any_needed = True
+        for attempt in range(2 if is_any_needed else 1):
+            memcpy(self.spare, self.control.start, self.action_size * sizeof(double))
+            if is_any_needed:
+                memcpy(self.spare, action, self.action_size * sizeof(double))
+                self.reset(self.spare, attempt)
+            if not vec.squared_distance(self.spare, action, self.action_size):
+                continue
+            self.locate(self.spare, self.rounded)
+            if not self.limiting.shortfall(self.rounded, 0, False) and (
+                not is_any_needed or self.is_feasible(self.spare)
+            ):
+                memcpy(action, self.spare, self.action_size * sizeof(double))
+
+    cdef void reset(self, double *action, bint takes_choices) noexcept nogil:
+        """Give the start's values to the numbers, or else the choices, that are not needed."""
+        cdef Py_ssize_t i
+        for i in range(self.curved if self.region.has_own_axes and not takes_choices else 0):
+            if not self.significance.is_needed[i]:
+                action[self.variables[i]] = self.control.start[self.variables[i]]
+
+    cdef bint is_feasible(self, const double *action) noexcept nogil:
+        """For an action at `rounded`, which differs on a few axes from one at `point`."""
+        return self.planner.keeps_rows(self.point, self.rounded)

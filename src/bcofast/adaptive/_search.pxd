@@ -1,11 +1,14 @@
 from libc.stdint cimport int64_t
 
+from bcofast.adaptive.comparisons cimport Baseline, Confirmation
 from bcofast.adaptive.control cimport Control
 from bcofast.adaptive.limits cimport Limits
 from bcofast.adaptive.pacing cimport Pacing
 from bcofast.adaptive.planning cimport Planner
+from bcofast.adaptive.significance cimport Significance
 from bcofast.adaptive.solving cimport Solver
 from bcofast.adaptive.steering cimport Steering
+from bcofast.adaptive.tables cimport Table
 from bcofast.adaptive.trust_region cimport TrustRegion
 from bcofast.adaptive.warping cimport Warp
 from bcofast.core.learner cimport PointLearner
@@ -16,7 +19,8 @@ from bcofast.estimation.observations cimport Observations
 
 
 cdef class Search(PointLearner):
-    # An *action* is in the user's terms. With the context after it, it is a memo or a record.
+    # An *action* is in the user's terms. With the context after it, it is a *record*. A memo is a
+    # record, its tag in a confirmation or else 0, and then any seed.
     # A *point* has the model's coordinates: `curved` of them for the set, up to `size` with any
     # that a subclass adds for categories, and then the context's features.
     cdef Py_ssize_t size, curved
@@ -34,6 +38,14 @@ cdef class Search(PointLearner):
     cdef Solver solver
     cdef Planner planner  # the solver's
     cdef Control control
+    cdef Significance significance
+    cdef Baseline baseline
+    cdef Confirmation confirmation
+    cdef Table journal  # the rounds at or beside the start that have left the store
+    cdef Table past  # added measurements
+    cdef int64_t has_news  # whether the models have yet to learn from some of those
+    cdef int64_t first_allowed  # the rounds before this one may lie outside the set
+    cdef int64_t *variables  # the action's entry behind each axis, if the axes are the user's
     cdef Sphere sphere
     cdef Warp warp
     # Both are None without a context. Recommendations must not change the first solver's state.
@@ -61,7 +73,7 @@ cdef class Search(PointLearner):
     cdef double *spare  # another
     cdef double *scales
 
-    cdef int set_up(self, object domain, object frame, object action, Py_ssize_t categories,
+    cdef int set_up(self, object domain, object frame, object action, object rivals,
                     object limits, object rng) except -1
     cdef LossModel new_model(self)
     cdef int keep_state(self) except -1
@@ -81,8 +93,12 @@ cdef class Search(PointLearner):
     cdef int realise_safely(self, Solver solver, double *action, double margins) except -1 nogil
     cdef bint has_plan(self) noexcept nogil
     cdef Py_ssize_t group_size(self) noexcept nogil
+    cdef bint is_start(self, const double *action) noexcept nogil
+    cdef bint is_due_the_start(self) noexcept nogil
+    cdef double confirm_next(self, const double *context, double *action) except -1 nogil
     cdef void replay(self, double *action) noexcept nogil
     cdef int solve(self, double margins, bint is_central) except -1 nogil
+    cdef int learn_from_past(self) except -1
     cdef int plan(self) except -1 nogil
     cdef int plan_for_refit(self) except -1 nogil
     cdef bint is_clearly_better(self) noexcept nogil
@@ -96,6 +112,10 @@ cdef class Search(PointLearner):
     cdef double force_step(self, Py_ssize_t axis) noexcept nogil
     cdef void record(self, const double *record, double loss, double seed,
                      const double *measured) noexcept nogil
+    cdef double *store_row(self, const double *record, double loss, double seed,
+                           const double *measured) noexcept nogil
+    cdef void copy_row(self, Table table, Py_ssize_t row) noexcept nogil
+    cdef void write_journal(self) noexcept nogil
     cdef void note_success(self, const double *point, double loss, bint was_lost) noexcept nogil
     cdef void refit(self, bint with_model) noexcept nogil
     cdef double predict(self, const double *action) noexcept nogil

@@ -6,9 +6,11 @@ docs/method.md states the method, and `estimation` holds the model.
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, isnan, nextafter, sqrt
 from libc.string cimport memcpy
 
+from bcofast.adaptive.tables cimport MEASURED
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.failures cimport PATIENCE
+from bcofast.estimation.limit cimport Limit
 from bcofast.estimation.matrices cimport clamp, clear
 from bcofast.estimation.model cimport DiagonalModel
 from bcofast.estimation.observations cimport bounded_loss
@@ -37,6 +39,8 @@ cdef enum:
     # The most asks with one seed, if it is useful, and otherwise. The first of each is no contrast.
     SMALL_GROUP = 8
     LARGE_GROUP = 12
+    NEIGHBOURS = 4  # rounds on each side of the start's, which show the level at that time
+    MOST_BLOCKS = 4  # of those, from one half of the store
     EXTRA_NORMALS = 3  # in a draw, for its length and its margin
     PADDING = 9  # the filter reads and writes whole rows
 
@@ -44,11 +48,11 @@ cdef enum:
 cdef class Search(PointLearner):
     """How `Optimizer` asks and learns."""
 
-    cdef int set_up(self, object domain, object frame, object action, Py_ssize_t categories,
+    cdef int set_up(self, object domain, object frame, object action, object rivals,
                     object limits, object rng) except -1:
-        """`action` is the first to play."""
+        """`action` is the first to play. For `rivals`, see `Significance`."""
         self.action_size, self.curved = len(action), self.warp.dim
-        self.size = self.curved + categories
+        self.size = self.curved + len(rivals)
         self.model = self.new_model()
         if self.seeded:
             self.model.use_seeds()
@@ -58,6 +62,14 @@ cdef class Search(PointLearner):
         self.is_comparable = not (self.context_size or self.seeded or len(limits))
         self.is_box = frame.chart is None
         self.control = Control(self.store, np.r_[action, np.zeros(self.context_size)])
+        self.significance, self.baseline = Significance(self.limiting, rivals), Baseline(self.model)
+        rows = min(self.store.capacity, 1024) // 2
+        self.journal, self.past, table = [
+            Table(len(limits), self.store.action_size, size) for size in (rows, rows, 0)
+        ]
+        self.confirmation = Confirmation(table, action)
+        if frame.rows is not None:
+            self.variables = self.hold_ints(np.flatnonzero(frame.map._to_tree()["scale"]))
         self.drawn = border_dim = self.size
         if self.context_size:
             self.steering = Steering(self.model, self.region)
@@ -99,6 +111,13 @@ cdef class Search(PointLearner):
         if self.context_size:
             self.keep_part("steering", self.steering)
         self.keep_part("control", self.control)
+        self.keep_part("significance", self.significance)
+        self.keep_part("baseline", self.baseline)
+        self.keep_part("confirmation", self.confirmation)
+        self.keep_part("journal", self.journal)
+        self.keep_part("past", self.past)
+        self.keep_int("has_news", &self.has_news)
+        self.keep_int("first_allowed", &self.first_allowed, 0)
         self.keep_part("sphere", self.sphere)
         self.normals = self.keep_doubles("normals", self.drawn + EXTRA_NORMALS)
         self.best = self.keep_doubles("best", self.action_size)
@@ -201,9 +220,15 @@ cdef class Search(PointLearner):
             self.point[i] += self.region.nudge(i, min(fabs(self.normals[i]), 1.0))
         return 0
 
+    cdef int learn_from_past(self) except -1:
+        raise NotImplementedError
+
     cdef int plan(self) except -1 nogil:
         """Move the centre, if that is due. `learn` puts it off, because a projection may raise."""
         cdef int64_t now = self.store.total()
+        if self.has_news:
+            with gil:
+                self.learn_from_past()
         if now < self.plan_due or self.limiting.is_unknown() or not (
             self.model.has_fit() or (self.limiting.count and self.model.age() > PATIENCE // 2)
         ):
@@ -224,8 +249,9 @@ cdef class Search(PointLearner):
         if now >= self.hold_until or not self.is_comparable or self.is_clearly_better():
             memcpy(self.best, self.planned, self.action_size * sizeof(double))
             self.hold_until = 0
-        if self.is_comparable and self.control.is_due(self.model.epoch_start,
-                                                      self.tickets.open_count):
+        if self.is_comparable and self.control.is_due(
+            max(self.model.epoch_start, self.first_allowed), self.tickets.open_count
+        ):
             memcpy(self.control.incumbent, self.planned, self.action_size * sizeof(double))
         # With asks open, the next move waits until most of the losses from before this one are in.
         cdef double spacing = min(0.8 * self.tickets.open_count, MOST_DELAY)
@@ -268,24 +294,62 @@ cdef class Search(PointLearner):
         self.plan()
         # While everything fails, the start and the best guess are each tried now and then.
         cdef int64_t turn = self.failures.run % PATIENCE if self.is_lost() else -1
-        if not self.has_asked or not self.size or turn == 0:
+        cdef double tag = 0
+        cdef Py_ssize_t group = self.group_size()
+        if self.confirmation.is_asking():
+            tag = self.confirm_next(context, action)
+            group = 1 if self.confirmation.asked % 2 else LARGE_GROUP  # a pair shares its seed
+        elif not self.has_asked or not self.size or turn == 0:
             memcpy(action, self.control.start, action_bytes)
         elif turn == PATIENCE // 2:
             memcpy(action, self.best, action_bytes)
         elif self.control.to_ask:
             self.replay(action)
+        elif self.is_due_the_start():
+            memcpy(action, self.control.start, action_bytes)
         else:
             self.probe(context, action)
         if self.max_steps != NULL:
             self.shorten(action)
+        memo[self.store.action_size] = tag
         if self.seeded:
-            memo[self.store.action_size] = self.pacing.next_seed(action, self.group_size())
+            self.pacing.losses *= not tag
+            memo[self.store.action_size + 1] = self.pacing.next_seed(action, group)
         self.has_asked = True
         memcpy(self.pacing.previous, action, action_bytes)
         memcpy(memo, action, action_bytes)
         if self.context_size:
             memcpy(memo + self.action_size, context, self.context_size * sizeof(double))
         return 0
+
+    cdef bint is_start(self, const double *action) noexcept nogil:
+        return action[0] == self.control.start[0] and not vec.squared_distance(
+            action, self.control.start, self.action_size
+        )
+
+    cdef bint is_due_the_start(self) noexcept nogil:
+        if self.context_size or self.seeded or not self.baseline.is_due(self.region.center):
+            return False
+        memcpy(self.spare, self.control.start, self.action_size * sizeof(double))
+        return self.max_steps == NULL or self.shorten(self.spare) == 1
+
+    cdef double confirm_next(self, const double *context, double *action) except -1 nogil:
+        """Returns the ask's tag, which is 0 for a step on the way under step limits."""
+        cdef Py_ssize_t row = self.confirmation.next_row()
+        cdef double size, share = 1
+        if row % 2 == 0:
+            memcpy(action, self.control.start, self.action_size * sizeof(double))
+        else:
+            self.guess_for(context, action)
+        self.confirmation.expires = max(self.confirmation.expires, self.store.total() + 2)
+        if self.max_steps != NULL:
+            share = self.shorten(action)
+        if 0 < share < 1:
+            return 0
+        self.confirmation.asked += 1
+        if self.confirmation.asked % 2 == 0:
+            self.confirmation.starts_first = self.sphere.draw(&size)[0] > 0
+        return self.confirmation.first_tag + row if share else 0
 
     cdef void replay(self, double *action) noexcept nogil:
         memcpy(action, self.control.next_replay(), self.action_size * sizeof(double))
@@ -470,9 +534,15 @@ cdef class Search(PointLearner):
         for k in range(0 if isnan(loss) else self.measured_size):
             if bounded_loss(feedback[1 + k]) == INFINITY:  # such a point is refused
                 loss = INFINITY
-        if self.size:
+        cdef double seed = memo[self.memo_size - 1] if self.seeded else NAN
+        cdef double row = memo[self.store.action_size] - self.confirmation.first_tag
+        if 0 <= row < self.confirmation.table.count:  # the model stays as it was for those
+            self.confirmation.table.write(self.confirmation.table.row(<Py_ssize_t>row),
+                                          self.store.total(), bounded_loss(loss), seed,
+                                          feedback + 1 if isfinite(loss) else NULL, memo)
+        elif self.size:
             self.plan_for_refit()
-            self.record(memo, loss, memo[self.memo_size - 1], feedback + 1)
+            self.record(memo, loss, seed, feedback + 1)
         if not isfinite(loss):
             self.abandon(memo)
         return 0
@@ -486,12 +556,11 @@ cdef class Search(PointLearner):
         loss = bounded_loss(loss)
         cdef Py_ssize_t breaches = self.limiting.flat_breaches()
         cdef bint was_lost = self.is_lost() or 0 < self.failures.run == self.store.total()
-        cdef double *point = self.store.append(record, loss)
-        self.place(record, point)
-        if self.seeded:
-            self.model.contrasts.seeds[self.store.count - 1] = seed
-            self.model.contrasts.update()
-        self.limiting.note(measured if isfinite(loss) else NULL)
+        if self.store.count == self.store.capacity:
+            self.write_journal()
+        cdef double *point = self.store_row(record, loss, seed, measured)
+        if self.is_start(record):
+            self.baseline.note(loss, self.region.center, not self.limiting.was_over())
         if breaches > PATIENCE and self.limiting.flat_breaches() < breaches:
             # The search has left the plateau, on which the models would only be misled.
             was_lost = True
@@ -510,6 +579,40 @@ cdef class Search(PointLearner):
             self.refit(True)
         elif not isfinite(loss) and self.failures.is_due():
             self.refit(False)
+
+    cdef double *store_row(self, const double *record, double loss, double seed,
+                           const double *measured) noexcept nogil:
+        """Returns its point. The limits' models learn from it, but the loss's has yet to."""
+        cdef double *point = self.store.append(record, loss)
+        self.place(record, point)
+        if self.seeded:
+            self.model.contrasts.seeds[self.store.count - 1] = seed
+            self.model.contrasts.update()
+        self.limiting.note(measured if isfinite(loss) else NULL)
+        return point
+
+    cdef void copy_row(self, Table table, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef double *copy = table.append()
+        table.write(copy, self.store.dropped + row, self.store.losses[row],
+                    self.model.contrasts.seeds[row] if self.seeded else NAN, NULL,
+                    self.store.action(row))
+        for k in range(self.measured_size):
+            copy[MEASURED + k] = (<Limit>self.limiting.limits[k]).measured[row]
+
+    cdef void write_journal(self) noexcept nogil:
+        """Of the rows that are about to leave the store, keep those that show the start's loss."""
+        cdef Py_ssize_t row, half = self.store.capacity // 2, blocks = 0
+        cdef Py_ssize_t first = self.store.row_of(self.store.inferred), end = 0
+        if self.store.dropped + first == self.store.inferred:
+            end = first + self.journal.capacity // 4
+        for row in range(first, half):
+            if row + NEIGHBOURS >= end and blocks < MOST_BLOCKS and self.is_start(
+                self.store.action(row + NEIGHBOURS)
+            ):
+                end, blocks = row + 2 * NEIGHBOURS + 1, blocks + 1
+            if row < end:
+                self.copy_row(self.journal, row)
 
     cdef void note_success(self, const double *point, double loss, bint was_lost) noexcept nogil:
         cdef int64_t now = self.store.total(), epoch = now - self.model.epoch_start
@@ -552,6 +655,7 @@ cdef class Search(PointLearner):
                 elif self.model.age() > PATIENCE // 2 and not self.failures.run:  # a plateau
                     self.region.radius = min(WIDENING * self.region.radius, WIDEST)
             self.limiting.refit()
+            self.significance.update()
         memcpy(self.point, self.model.origin, self.failures.dim * sizeof(double))
         memcpy(self.point, self.region.center, self.size * sizeof(double))
         # A feature's width may move a border by about one radius.

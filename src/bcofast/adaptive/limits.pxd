@@ -42,6 +42,7 @@ cdef class Limits(Stateful):
     cdef void refit(self) noexcept nogil
     cdef void restart(self) noexcept nogil
     cdef double noise(self) noexcept nogil
+    cdef bint was_over(self) noexcept nogil
     cdef bint has_held(self, Py_ssize_t row) noexcept nogil
     cdef bint is_unknown(self) noexcept nogil
     cdef Py_ssize_t flat_breaches(self) noexcept nogil

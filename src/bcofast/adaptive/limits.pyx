@@ -101,6 +101,14 @@ cdef class Limits(Stateful):
             total += self.prices[k] * (<Limit>self.limits[k]).model.noise.now.sd
         return total
 
+    cdef bint was_over(self) noexcept nogil:
+        """Whether one of the latest measurements was over its limit."""
+        cdef Py_ssize_t k
+        for k in range(self.count):
+            if (<Limit>self.limits[k]).latest > 0:
+                return True
+        return False
+
     cdef bint has_held(self, Py_ssize_t row) noexcept nogil:
         """Whether this row's own measurements show it to be within the limits."""
         cdef Py_ssize_t k

@@ -1,7 +1,7 @@
-from bcofast.adaptive._recommending cimport Recommender
+from bcofast.adaptive._warm_start cimport WarmStarter
 
 
-cdef class Optimizer(Recommender):
+cdef class Optimizer(WarmStarter):
     cdef int close_played(self, double loss, object measured, object played,
                           object ticket) except -1
     cdef int rebuild(self, dict state) except -1

@@ -1,4 +1,4 @@
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from numpy.typing import ArrayLike
 
@@ -30,4 +30,15 @@ class Optimizer(PointLearner):
         measured: ArrayLike | None = None,
         played: ArrayLike | None = None,
     ) -> None: ...
+    def add(
+        self,
+        x: ArrayLike,
+        loss: ArrayLike,
+        *,
+        context: Any = None,
+        measured: ArrayLike | None = None,
+    ) -> None: ...
+    def confirm(self, rounds: int) -> None: ...
+    def _evidence(self) -> dict[str, Any]: ...
+    def _locate(self, actions: ArrayLike) -> Floats: ...
     def estimate_limits(self, x: ArrayLike, context: Context | None = None) -> Floats: ...

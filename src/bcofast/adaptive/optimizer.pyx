@@ -1,12 +1,22 @@
 """The default learner's interface: its arguments, its feedback and its saved state."""
 
 from libc.math cimport INFINITY, NAN, isfinite
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from bcofast.adaptive.tables cimport ROUND, Table
 from bcofast.adaptive.warping cimport Warp
-from bcofast.core.arrays cimport address, all_finite, new_vector, read_vector
-from bcofast.core.learner cimport ONE_CONTEXT, PointLearner, expect_context, read_loss, read_number
+from bcofast.core.arrays cimport address, all_finite, copy_vector, new_vector, read_points, read_vector
+from bcofast.core.learner cimport (
+    ONE_CONTEXT,
+    TABLE,
+    PointLearner,
+    expect_context,
+    read_loss,
+    read_number,
+)
 from bcofast.estimation.limit cimport Estimate, Limit
+from bcofast.estimation.observations cimport bounded_loss
 
 import warnings
 
@@ -18,8 +28,11 @@ from bcofast.sets.base import checked_domain
 
 #: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
 REVISION = 3
-STABLE = ("rounds", "failed", "tickets", "observations", "pacing")
+STABLE = ("rounds", "failed", "tickets", "observations", "pacing", "first_allowed", "journal",
+          "past", "confirmation")
 MOST_FEATURES = 1_000
+#: The most rounds in a confirmation, and the most numbers that it may keep.
+MOST_CONFIRMING, MOST_CONFIRMING_NUMBERS = 1_000_000, 100_000_000
 
 cdef enum:
     MOST_LIMITS = 32
@@ -47,6 +60,15 @@ def checked_steps(max_step, dim):
     return checks.frozen(np.full(dim, steps))
 
 
+def read_column(values, rows, width, name):
+    """As a matrix of this shape. An axis of length one may be left out."""
+    array = checks.real_array(values, name)
+    if [n for n in array.shape if n != 1] != [n for n in (rows, width) if n != 1]:
+        wanted = (rows,) if width == 1 else (width,) if rows == 1 else (rows, width)
+        raise ValueError(f"{name} must have shape {wanted}, not {array.shape}")
+    return array.reshape(rows, width)
+
+
 cdef list read_measured(object measured, Py_ssize_t count, double loss):
     if measured is None:
         if count and isfinite(loss):
@@ -63,7 +85,7 @@ cdef list read_measured(object measured, Py_ssize_t count, double loss):
     ]
 
 
-cdef class Optimizer(Recommender):
+cdef class Optimizer(WarmStarter):
     """The default learner: the least mean loss, with no horizon, bound or step size to supply.
 
     It fits a local model to the losses that it has seen, and plays the least point of a plausible
@@ -115,11 +137,11 @@ cdef class Optimizer(Recommender):
             self.max_steps = self.hold(max_step)
         frame = frame_of(domain, start)
         self.warp = Warp(frame, self.seeded)
-        self.set_up(domain, frame, start, 0, limits, rng)
+        self.set_up(domain, frame, start, (), limits, rng)
         self.begin()
         settings = dict(domain=domain, x0=x0, context_size=self.context_size, limits=limits,
                         max_step=max_step, seeded=self.seeded)
-        self.build(settings, self.store.action_size + self.seeded)
+        self.build(settings, self.store.action_size + 1 + self.seeded)
 
     def tell(self, loss, *, ticket=None, measured=None, played=None):
         """Report the loss of an open ask.
@@ -198,6 +220,141 @@ cdef class Optimizer(Recommender):
                 self.release()
         return np.reshape(rows, (self.measured_size, 3))
 
+    def add(self, x, loss, *, context=None, measured=None):
+        """Learn from a past measurement, or from a table of them, oldest first.
+
+        They may lie outside the set, and do not count as rounds. They weigh less as rounds go by.
+
+        Parameters
+        ----------
+        x : array_like, shape (dim,) or (rows, dim)
+        loss : float or array_like, shape (rows,)
+        context : array_like, mapping or table, optional
+            As for `ask`, or with a row for each measurement.
+        measured : array_like, shape (limits,) or (rows, limits), optional
+            NaN, or leaving it out, means that a quantity was not measured.
+        """
+        cdef Py_ssize_t row, k
+        cdef double value
+        cdef double *given
+        points = read_points(x, self.action_size, "x").reshape(-1, self.action_size)
+        losses = read_column(loss, len(points), 1, "loss")
+        if measured is None:
+            measured = np.full((len(points), self.measured_size), NAN)
+        measured = read_column(measured, len(points), self.measured_size, "measured")
+        if (losses == -INFINITY).any():
+            raise ValueError(f"loss[{losses.argmin()}] is -inf; give NaN for a failed measurement")
+        if context is not None:
+            expect_context(self)
+        elif self.context_size:
+            raise TypeError("this learner has a context, so add needs context=")
+        for row in range(len(points)):
+            if not self.is_allowed(<double *>address(points) + row * self.action_size):
+                raise ValueError(f"row {row} is out of range")
+        self.acquire()
+        labels = self.context_labels
+        try:
+            if context is not None:
+                contexts = self.read_contexts(context, TABLE).reshape(-1, self.context_size)
+                points = np.hstack([points, read_column(contexts, len(points), self.context_size,
+                                                        "context")])
+            for row in range(len(points) if self.size else 0):
+                value = bounded_loss((<double *>address(losses))[row])
+                given = <double *>address(measured) + row * self.measured_size
+                for k in range(self.measured_size):
+                    value = INFINITY if bounded_loss(given[k]) == INFINITY else value
+                self.past.write(self.past.append(), -1, value, NAN, given,
+                                <double *>address(points) + row * self.past.record_size)
+                self.has_news = True
+        except BaseException:
+            self.context_labels = labels
+            raise
+        finally:
+            self.release()
+
+    def confirm(self, rounds):
+        """Spend the next asks on a randomised comparison of the recommendation with the start.
+
+        They come in pairs, one of each in random order. `report` then rests on those losses.
+
+        Parameters
+        ----------
+        rounds : int
+            At least 4. An odd number is rounded up.
+        """
+        cdef double size
+        most = min(MOST_CONFIRMING, MOST_CONFIRMING_NUMBERS // self.confirmation.table.width)
+        rounds = checks.count(rounds, "rounds", least=4, most=most)
+        action = new_vector(self.action_size)
+        self.acquire()
+        try:
+            self.guess_for(NULL, <double *>address(action))
+            is_same = self.is_confirming()
+            self.confirmation.extend(<double *>address(action), (rounds + 1) // 2, is_same)
+            if self.confirmation.asked % 2 == 0:
+                self.confirmation.starts_first = self.sphere.draw(&size)[0] > 0
+            if not is_same:  # a few more rounds would change it too little to matter
+                self.confirmation.expires = self.store.total() + self.tickets.open_count + 2 + (
+                    <int64_t>(self.model.memory() / 10)
+                )
+        finally:
+            self.release()
+
+    def report(self):
+        """How much better the recommendation is than the start, as a `Report`."""
+        from bcofast.reporting import report_on
+
+        return report_on(self)
+
+    def _evidence(self):
+        """What a report rests on. Each table has a row for a round; see `tables.pxd`."""
+        cdef Py_ssize_t row
+        cdef Table recent = Table(self.measured_size, self.store.action_size, self.store.capacity)
+        cdef bint takes_hold = not self.is_in_own_run()
+        recommendation = new_vector(self.action_size)
+        if takes_hold:
+            self.acquire()
+        try:
+            self.guess_for(NULL, <double *>address(recommendation))
+            for row in range(self.store.row_of(self.store.inferred), self.store.count):
+                self.copy_row(recent, row)
+            return dict(
+                start=copy_vector(self.control.start, self.action_size),
+                recommendation=recommendation,
+                rounds=np.vstack([self.journal.snapshot()["rows"], recent.snapshot()["rows"]]),
+                past=self.past.snapshot()["rows"],
+                confirmation=self.confirmation.table.snapshot()["rows"],
+                is_confirmed=bool(self.confirmation.table.count and self.is_confirming()),
+                epoch_start=self.model.epoch_start,
+                widths=copy_vector(self.model.widths, self.size),
+                curved=self.curved,
+                variables=[self.variables[row] for row in range(self.curved)]
+                if self.region.has_own_axes else None,
+            )
+        finally:
+            if takes_hold:
+                self.release()
+
+    def _locate(self, actions):
+        """Each action's coordinates in the model."""
+        cdef Py_ssize_t row
+        cdef const double *action
+        cdef bint takes_hold = not self.is_in_own_run()
+        actions = read_points(actions, self.action_size, "actions").reshape(-1, self.action_size)
+        points = np.empty((len(actions), self.size))
+        if takes_hold:
+            self.acquire()
+        try:
+            for row in range(len(actions)):
+                action = <double *>address(actions) + row * self.action_size
+                if not self.is_allowed(action):
+                    raise ValueError(f"{actions[row]} is out of range")
+                self.locate(action, <double *>address(points) + row * self.size)
+        finally:
+            if takes_hold:
+                self.release()
+        return points
+
     @property
     def limits(self):
         """The upper bounds on the means of the measured quantities."""
@@ -230,21 +387,16 @@ cdef class Optimizer(Recommender):
         return state | dict(recommendation=recommendation, revision=REVISION, internal=internal)
 
     cdef int restore(self, dict state) except -1:
-        cdef Py_ssize_t row
         if state["revision"] != REVISION:
             return self.rebuild(state)
         PointLearner.restore(self, state["internal"] | {name: state[name] for name in STABLE})
-        for row in range(self.store.count):
-            self.place(self.store.action(row), self.store.point(row))
-        for row in range(self.limiting.count):
-            (<Limit>self.limiting.limits[row]).write_responses()
-        if self.seeded:
-            self.model.contrasts.update()
+        self.derive_columns()
         self.solver.prepare(True)
 
     cdef int rebuild(self, dict state) except -1:
         """Learn from the saved observations again, and go on from the saved recommendation."""
         cdef Py_ssize_t row
+        cdef Table table
         best = read_vector(state["recommendation"], self.action_size, "the saved recommendation")
         fresh = PointLearner.snapshot(self) | {n: state[n] for n in STABLE if n in state}
         PointLearner.restore(self, fresh | {"best": best})
@@ -255,7 +407,13 @@ cdef class Optimizer(Recommender):
         columns = [saved[f"measured_{k}"] for k in range(self.measured_size)]
         cdef const double *measured = self.hold(np.transpose(columns))
         self.store.inferred = self.store.row_of(self.store.inferred)
-        self.store.count = self.store.dropped = 0
+        self.first_allowed = self.store.row_of(self.first_allowed)
+        # The rounds are numbered afresh, from the store's first.
+        self.confirmation.expires -= self.store.dropped
+        for table in self.journal, self.confirmation.table:
+            for row in range(table.count):
+                table.row(row)[<int>ROUND] -= self.store.dropped
+        has_dropped, self.store.count, self.store.dropped = self.store.dropped > 0, 0, 0
         self.locate(self.best, self.point)
         self.find_least_steps()
         self.region.move_to(self.point)
@@ -270,11 +428,20 @@ cdef class Optimizer(Recommender):
                 self.steering.plan_policy(self.solver, self.point, 1)
             self.refit(True)
         memcpy(self.best, address(best), self.action_size * sizeof(double))
+        self.locate(self.best, self.point)
+        for row in range(self.size):  # the evidence for these moves may be in no file
+            if self.point[row] != self.model.start[row]:
+                self.significance.is_proven[row] = self.significance.is_needed[row] = True
+        self.has_news = self.past.count > 0 and not has_dropped
         self.rebuilt_at, self.has_asked = self.store.total(), self.tickets.issued > 0
         self.plan_due, self.hold_until = self.rebuilt_at + 1, 2 * self.rebuilt_at
 
     cdef bint is_consistent(self) except -1:
         cdef Py_ssize_t i
+        for i in range(self.past.count):
+            if not self.is_allowed(self.past.record(i)) or self.past.count > self.store.capacity // 2:
+                return False
+            self.check_record(self.past.record(i))
         for i in range(self.store.count):
             if not self.is_allowed(self.store.action(i)):
                 return False
@@ -285,6 +452,7 @@ cdef class Optimizer(Recommender):
             self.check_record(self.tickets.memo(i))
         return (self.is_allowed(self.best) and self.is_allowed(self.control.challenger)
                 and self.is_allowed(self.control.incumbent)
+                and self.is_allowed(self.confirmation.action)
                 and self.is_allowed(self.pacing.previous) and PointLearner.is_consistent(self))
 
     cdef int check_record(self, const double *record) except -1:

@@ -21,6 +21,8 @@ cdef class Planner(Stateful):
 
     # Call it after the curvature, the origin, the widths or the normals have changed.
     cdef void prepare(self, bint keeps_start) noexcept nogil
+    # Whether the set's rows still hold after this move, between two points in the model's terms.
+    cdef bint keeps_rows(self, const double *before, const double *after) noexcept nogil
     # Call it before the normals of the first `count` half-spaces change.
     cdef void release(self, Py_ssize_t count) noexcept nogil
     # `inside` is a point of the set within the bounds. A central solution warm-starts the others.

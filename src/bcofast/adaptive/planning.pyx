@@ -39,6 +39,9 @@ cdef class Planner(Stateful):
     cdef void release(self, Py_ssize_t count) noexcept nogil:
         pass
 
+    cdef bint keeps_rows(self, const double *before, const double *after) noexcept nogil:
+        return True
+
     cdef void prepare(self, bint keeps_start) noexcept nogil:
         pass
 
@@ -71,6 +74,17 @@ cdef class ActiveSetPlanner(Planner):
     cdef bint is_consistent(self) except -1:
         constraints, count = self.kept["working"] // 2, self.row_count + self.most_half_spaces
         return ((0 <= constraints) & (constraints < self.dim + count)).all()
+
+    cdef bint keeps_rows(self, const double *before, const double *after) noexcept nogil:
+        cdef Py_ssize_t i, d = self.dim
+        cdef double value
+        for i in range(self.row_count):
+            value = vec.dot(self.given_rows + i * d, after, d)
+            if value != vec.dot(self.given_rows + i * d, before, d) and not (
+                self.given_low[i] < value < self.given_high[i]
+            ):
+                return False
+        return True
 
     cdef void release(self, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i

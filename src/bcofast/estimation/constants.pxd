@@ -48,6 +48,13 @@ cdef struct Constants:
     double knee
     double folds
     double homing
+    double axis_evidence
+    double choice_evidence
+    double clear_gain
+    double fading
+    double x1
+    double x2
+    double x3
     double weight_sd
     double set_share
     double score_level_sd

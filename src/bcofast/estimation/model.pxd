@@ -65,8 +65,16 @@ cdef class LossModel(Stateful):
     # The action's slopes at zero offset that these coefficients give, in this point's context.
     cdef void slopes_for(self, double *slopes, const double *coefficients,
                          const double *point) noexcept nogil
+    # How many features each slope depends on. Their terms follow the slopes, a row for each.
+    cdef Py_ssize_t steering_features(self) noexcept nogil
     # After a fit of logarithms: by how much the log of their mean exceeds the mean log.
     cdef double log_mean_gap(self) noexcept nogil
+    # Straight after a refit: the log-likelihood that the fit owes to these curved axes.
+    cdef double evidence_for(self, const double *is_chosen) noexcept nogil
+    # Hold the fit as a prior that fades, for rows that are about to leave the store.
+    cdef void seal(self) noexcept nogil
+    # Whether none of the store's rounds has been folded into a summary.
+    cdef bint is_unarchived(self) noexcept nogil
     # A model of the same kind, on the same store, for a measured quantity.
     cdef LossModel new_follower(self)
     # A squared standardised error, and the shares of its variance that are noise and slopes.

@@ -56,8 +56,20 @@ cdef class LossModel(Stateful):
                          const double *point) noexcept nogil:
         memcpy(slopes, coefficients, self.outputs * sizeof(double))
 
+    cdef Py_ssize_t steering_features(self) noexcept nogil:
+        return 0
+
     cdef double log_mean_gap(self) noexcept nogil:
         return self.noise.now.sd ** 2 / 2
+
+    cdef double evidence_for(self, const double *is_chosen) noexcept nogil:
+        return INFINITY
+
+    cdef void seal(self) noexcept nogil:
+        pass
+
+    cdef bint is_unarchived(self) noexcept nogil:
+        return False
 
     cdef LossModel new_follower(self):
         raise NotImplementedError

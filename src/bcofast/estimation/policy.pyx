@@ -81,6 +81,9 @@ cdef class PolicyModel(PolynomialModel):
                      self.steering)
         vec.add_scaled(slopes, 1, coefficients, self.outputs)
 
+    cdef Py_ssize_t steering_features(self) noexcept nogil:
+        return self.steering
+
     cdef void slopes_for(self, double *slopes, const double *coefficients,
                          const double *point) noexcept nogil:
         self.to_offset(self.offset, point)

@@ -1,6 +1,6 @@
 """The model of `Optimizer`: a local polynomial, under a prior that is fitted to the data."""
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -59,6 +59,13 @@ cdef class PolynomialModel(RefittedModel):
         self.write_terms(terms, point)
         cdef double curved = vec.dot(terms + first, self.coefficients + first, self.size - first)
         return Description(curved, vec.dot(terms, self.filter.slopes, self.sloped), curved, 1, 1)
+
+    cdef double evidence_for(self, const double *is_chosen) noexcept nogil:
+        if not self.is_refitted:
+            return INFINITY
+        self.terms.write_part(self.features, self.coefficients, is_chosen)
+        return self.data.gain_from(self.features, self.coefficients,
+                                   self.scales.excess_weight) / self.noise.now.sd**2
 
     cdef void restart(self, int64_t first, bint is_jump) noexcept nogil:
         RefittedModel.restart(self, first, is_jump)

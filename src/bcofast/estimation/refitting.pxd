@@ -19,10 +19,12 @@ cdef class RefittedModel(LossModel):
     cdef Information data, archive
     cdef Posterior posterior
     cdef int64_t archived  # the first round that is not in the archive
+    cdef double faded  # the factor by which an archive of past rows has shrunk; 0 for any other
     cdef double *coefficients
 
     # Of the refit in progress, with a row or a value for each finite loss that is not archived.
     cdef Py_ssize_t rows, retiring
+    cdef bint is_refitted
     cdef Caps caps
     cdef double *design
     cdef double *differenced
@@ -57,6 +59,7 @@ cdef class RefittedModel(LossModel):
     # Prepare the filter, and what a step is planned with.
     cdef void finish(self, double radius) noexcept nogil
 
+    cdef void fade(self) noexcept nogil
     cdef int64_t gather(self) noexcept nogil
     cdef double innovation(self, Py_ssize_t row) noexcept nogil
     cdef double fit(self, double level, bint is_first, bint is_last) noexcept nogil

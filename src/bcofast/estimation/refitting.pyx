@@ -34,6 +34,7 @@ cdef class RefittedModel(LossModel):
         self.posterior, self.stride = Posterior(self.size), self.data.stride
         self.keep_part("archive", self.archive)
         self.keep_int("archived", &self.archived, 0)
+        self.keep_double("faded", &self.faded)
         self.coefficients = self.keep_doubles("coefficients", self.stride)
         self.design = self.scratch(capacity * self.stride)
         self.differenced = self.scratch(capacity * self.stride)
@@ -79,10 +80,33 @@ cdef class RefittedModel(LossModel):
     cdef void restart(self, int64_t first, bint is_jump) noexcept nogil:
         LossModel.restart(self, first, is_jump)
         self.archive.reset()
-        self.archived = first
+        self.archived, self.faded = first, 0
+
+    cdef bint is_unarchived(self) noexcept nogil:
+        return self.archived == self.epoch_start and not self.store.dropped
+
+    cdef void seal(self) noexcept nogil:
+        """The rounds to come may have any level."""
+        if self.is_refitted and self.has_fit():
+            self.archive.copy(self.data)
+            self.archive.level_precision, self.faded = 1 / KNOWN, 1
+            self.filter.level.variance = KNOWN * self.noise.now.sd**2
+            self.noise.now.level_drift = 0
+            self.drift.now.rate = 0
+
+    cdef void fade(self) noexcept nogil:
+        """Past rows may be from an older state of the system: equation (30)."""
+        cdef double factor = (1 + self.age() / (tuned.fading * (4 + self.outputs))) ** tuned.x1
+        if self.archived > self.epoch_start:
+            self.faded = 0
+        elif self.faded:
+            scale(self.archive.gram, self.faded / factor, self.stride * self.stride)
+            self.faded = factor
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         cdef double level = self.move(center, widths)
+        self.is_refitted = False
+        self.fade()
         if self.contrasts is not None:
             level = 0
         cdef int64_t first_kept = self.gather()
@@ -103,6 +127,7 @@ cdef class RefittedModel(LossModel):
                 level, is_first = self.fit(level, is_first, False), False
             self.fit(level, is_first, True)
             self.finish(radius)
+            self.is_refitted = True
         self.archived = max(self.archived, first_kept)
         # Losses of wildly different sizes can overflow.
         level = self.filter.level.mean + self.filter.level.variance

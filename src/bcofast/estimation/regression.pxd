@@ -33,6 +33,8 @@ cdef class Terms(Stateful):
                             const double *ratios) noexcept nogil
     cdef void move(self, double *coefficients, const double *step,
                    const double *ratios) noexcept nogil
+    cdef void write_part(self, double *part, const double *coefficients,
+                         const double *is_chosen) noexcept nogil
     cdef void turn(self, double *coefficients) noexcept nogil
     cdef void write_curvature(self, double *matrix, const double *coefficients) noexcept nogil
     cdef double mean_curvature(self, const double *coefficients) noexcept nogil
@@ -66,6 +68,8 @@ cdef class Information(Stateful):
     cdef void copy(self, Information other) noexcept nogil
     cdef void difference(self, double *out, const double *row, double variance,
                          double drift) noexcept nogil
+    cdef double gain_from(self, const double *part, const double *coefficients,
+                          double excess) noexcept nogil
     cdef void forget(self, Py_ssize_t first_terms, double share, double *work) noexcept nogil
     cdef void fix(self, Py_ssize_t first, const double *coefficients) noexcept nogil
     cdef void drop(self, Py_ssize_t term) noexcept nogil

@@ -167,6 +167,25 @@ cdef class Terms(Stateful):
         for j in range(self.count(LEVELS)):
             levels[j] *= ratios[m + j]
 
+    cdef void write_part(self, double *part, const double *coefficients,
+                         const double *is_chosen) noexcept nogil:
+        """What the coefficients would lose if the chosen curved axes had no effect."""
+        cdef Py_ssize_t i, j, at, n = self.curved
+        clear(part, self.size)
+        for i in range(n):
+            at = self.starts[PAIRS] + i * (i - 1) // 2
+            for j in range(i if self.direction == NULL else 0):
+                part[at + j] = coefficients[at + j] if is_chosen[i] or is_chosen[j] else 0
+            if not is_chosen[i]:
+                continue
+            part[i], at = coefficients[i], self.starts[POLICY] + i * self.steering
+            memcpy(part + at, coefficients + at, self.steering * sizeof(double))
+            part[self.starts[AXES] + i if n > 1 else self.starts[BOWL]] = self.axis_curvature(
+                coefficients, i
+            )
+            if self.count(CUBES):
+                part[self.starts[CUBES] + i] = coefficients[self.starts[CUBES] + i]
+
     cdef void turn(self, double *coefficients) noexcept nogil:
         """Make the stiff direction the leading eigenvector of its own terms: equation (2)."""
         cdef Py_ssize_t n = self.curved
@@ -275,6 +294,23 @@ cdef class Information(Stateful):
             out[i] = weight * gap
             means[i] += gain * gap
         self.level_precision = known + 1 / variance
+
+    cdef double gain_from(self, const double *part, const double *coefficients,
+                          double excess) noexcept nogil:
+        """Half the rise in the squared errors if the coefficients lose this part, which is sparse."""
+        cdef Py_ssize_t i, j, p = self.size, n = self.stride
+        cdef const double *row
+        cdef double score, total = 0
+        for i in range(p):
+            if part[i]:
+                row = self.gram + i * n
+                score = row[p + BULK] + excess * row[p + EXCESS]
+                score += vec.dot(row + i, part + i, p - i) / 2
+                score -= vec.dot(row + i, coefficients + i, p - i)
+                for j in range(i):
+                    score += self.gram[j * n + i] * (part[j] / 2 - coefficients[j])
+                total += part[i] * score
+        return total
 
     cdef void forget(self, Py_ssize_t first_terms, double share, double *work) noexcept nogil:
         """Lose a share of what is known of the first terms, given the others: equation (8)."""

@@ -66,7 +66,7 @@ def optimizer_state(tree: Tree, given: Given) -> Tree:
     else:
         points, losses = old.opening(most_rows)
         observations = stored(actions(points), losses)
-    return stable_part(old.state, asks, recommendation, observations)
+    return stable_part(old.state, untagged(asks), recommendation, observations)
 
 
 def tuner_state(tree: Tree) -> Tree:
@@ -95,7 +95,13 @@ def tuner_state(tree: Tree) -> Tree:
         points, losses = old.opening(most_rows)
         trials = np.reshape([coding.trial(point) for point in points], (-1, space.size))
         observations = stored(trials, losses)
-    return stable_part(old.state, memos[:, POINT + 2 * dim :], recommendation, observations)
+    asks = untagged(memos[:, POINT + 2 * dim :])
+    return stable_part(old.state, asks, recommendation, observations)
+
+
+def untagged(asks: Floats) -> Floats:
+    """The memos of asks that belong to no confirmation."""
+    return np.pad(asks, [(0, 0), (0, 1)])
 
 
 class OldState:

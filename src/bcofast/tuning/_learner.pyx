@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 
 from bcofast.adaptive.optimizer cimport Optimizer
 from bcofast.adaptive.solving cimport Solver
+from bcofast.adaptive.tables cimport MEASURED
 from bcofast.adaptive.warping cimport Warp
 from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
 from bcofast.core.kernels cimport vec
@@ -32,8 +33,7 @@ cdef class GridOptimizer(Optimizer):
 
     cdef readonly Codec codec
     cdef Grid grid
-    cdef int64_t *variables  # the numeric parameter behind each of the model's own axes
-    cdef double *ranges  # and the length of that axis in the parameter's coordinate
+    cdef double *ranges  # the length of each of the model's own axes, in its parameter's coordinate
     cdef double *coordinates
     cdef double *target
     cdef double *neighbour
@@ -52,17 +52,20 @@ cdef class GridOptimizer(Optimizer):
         if frame.rows is not None:
             ranges = frame.map._to_tree()["scale"]
             variables = np.flatnonzero(ranges)
-            self.variables, self.ranges = self.hold_ints(variables), self.hold(ranges[variables])
+            self.ranges = self.hold(ranges[variables])
             spacings = np.where(space.is_log, np.nan, space.program.discrete)[variables]
             spacings /= ranges[variables]
         self.warp = Warp(frame, seeded, spacings)
-        self.set_up(space.region, frame, start, self.codec.dim - self.codec.numbers, limits, rng)
+        sizes = np.array([len(choice.values) for choice in space.choices.values()], int)
+        rivals = self.warp.dim + np.cumsum(sizes) - sizes + start[self.codec.numbers:]
+        self.set_up(space.region, frame, start, np.repeat(rivals, sizes), limits, rng)
         if np.isfinite(space.max_steps).any():
             self.max_steps = self.hold(space.max_steps)
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
         ends = copy_vector(self.codec.first, len(start)), copy_vector(self.codec.last, len(start))
-        self.build(dict(domain=Box(*ends), limits=limits), self.store.action_size + self.seeded)
+        self.build(dict(domain=Box(*ends), limits=limits),
+                   self.store.action_size + 1 + self.seeded)
 
     cdef bint is_allowed(self, const double *action) noexcept nogil:
         return self.codec.allows(action)
@@ -163,6 +166,17 @@ cdef class GridOptimizer(Optimizer):
                     point[i] = 0
             point[max(chosen, first)], first = 1, end
 
+    cdef void reset(self, double *action, bint takes_choices) noexcept nogil:
+        cdef Py_ssize_t j, first = self.curved
+        Optimizer.reset(self, action, takes_choices)
+        for j in range(self.codec.numbers, self.codec.size if takes_choices else 0):
+            if not self.significance.is_needed[first + <Py_ssize_t>action[j]]:
+                action[j] = self.control.start[j]
+            first += self.codec.choice_sizes[j]
+
+    cdef bint is_feasible(self, const double *action) noexcept nogil:
+        return self.grid.holds(action, False)
+
     cdef const double *context_address(self, object row) except? NULL:
         """`row` is from `Columns.encode`, or is None."""
         if row is None:
@@ -195,10 +209,14 @@ cdef class GridOptimizer(Optimizer):
         In the `changed` columns, its observations and open asks have the values of `blank`.
         """
         state, end = self._state(), self.store.action_size
-        for part, name in ("observations", "actions"), ("tickets", "memos"):
-            rows = np.insert(state[part][name], [end] * (len(blank) - self.context_size), 0, axis=1)
-            rows[:, self.codec.size + changed] = blank[changed]
-            state[part][name] = rows
+        for table, name, first in (
+            (state["observations"], "actions", 0), (state["tickets"], "memos", 0),
+            *[(table, "rows", MEASURED + self.measured_size)
+              for table in (state["journal"], state["past"], state["confirmation"]["table"])],
+        ):
+            added = [first + end] * (len(blank) - self.context_size)
+            table[name] = np.insert(table[name], added, 0, axis=1)
+            table[name][:, first + self.codec.size + changed] = blank[changed]
         seed = self.sphere.words.ravel()  # which is saved, and is read without changing it
         settings = dict(space=space, start=start, rng=seed, context_size=len(blank),
                         limits=self.settings["limits"], seeded=self.seeded)
