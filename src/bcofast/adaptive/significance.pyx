@@ -40,7 +40,8 @@ cdef class Significance(Stateful):
         """Call it straight after the models' refit."""
         cdef Py_ssize_t i, k, open_axes = 0, idle = 0
         cdef double needed
-        if self.limits.loss.epoch_start != self.epoch_start or self.limits.loss.drift.now.wins > 1:
+        if (self.limits.loss.epoch_start != self.epoch_start or self.limits.loss.drift.now.wins > 1
+                or (self.limits.loss.store.count == self.limits.loss.store.capacity and not self.limits.loss.store.dropped)):
             self.prove()
         self.epoch_start, self.age = self.limits.loss.epoch_start, <int64_t>self.limits.loss.age()
         if not self.limits.loss.has_fit():
@@ -61,12 +62,12 @@ cdef class Significance(Stateful):
                 self.is_needed[i] = self.strengths[i] > (
                     tuned.choice_evidence**2 + log(max(self.size - self.curved - 1, 1))
                 ) / 2
-            if self.strengths[i] > CONCLUSIVE and self.age > FIRST_ROUNDS + self.size:
+            if self.strengths[i] > tuned.x3 and self.age > FIRST_ROUNDS + self.size:
                 self.is_proven[i] = self.is_needed[i] = True
         # The more axes matter, the likelier it is that the next one does too.
         for i in range(self.curved):
             idle += not self.is_proven[i] and self.strengths[i] < tuned.axis_evidence
-        needed = tuned.axis_evidence + log((idle + 0.5) / (self.curved - idle + 1))
+        needed = tuned.axis_evidence + tuned.x4 * log((idle + 0.5) / (self.curved - idle + 1))
         while open_axes:
             idle = 0
             for i in range(self.curved):
@@ -74,7 +75,7 @@ cdef class Significance(Stateful):
                 self.is_chosen[i] = not self.is_needed[i]
                 idle += not self.is_needed[i]
             # Axes that are each too weak to show may be clear together.
-            if idle < 2 or self.axes_evidence() < tuned.axis_evidence + 1.5 * idle:
+            if idle < 2 or self.axes_evidence() < tuned.axis_evidence + tuned.x5 * idle:
                 break
             needed -= 1
 

@@ -69,7 +69,9 @@ tuned = Constants(
     fading=4,
     x1=3,
     x2=12,
-    x3=0,
+    x3=12,
+    x4=1,
+    x5=1,
     # The model of ContextualOptimizer, (20) and (21).
     weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
     set_share=1.2,  # the most that a weight's prior takes of its deviation over the set

@@ -64,8 +64,7 @@ cdef class PolynomialModel(RefittedModel):
         if not self.is_refitted:
             return INFINITY
         self.terms.write_part(self.features, self.coefficients, is_chosen)
-        return self.data.gain_from(self.features, self.coefficients,
-                                   self.scales.excess_weight) / self.noise.now.sd**2
+        return self.test(self.features)
 
     cdef void restart(self, int64_t first, bint is_jump) noexcept nogil:
         RefittedModel.restart(self, first, is_jump)

@@ -245,6 +245,32 @@ cdef class RefittedModel(LossModel):
             total, exponentials = total + error, exponentials + exp(error)
         return log(exponentials / self.rows) - total / self.rows if self.rows else 0
 
+    cdef double test(self, const double *part) noexcept nogil:
+        """Half the squared z-score of a sparse part of the coefficients: equation (29).
+
+        A row's misfit is only that of the other parts, as this one is taken to be absent.
+        """
+        cdef Py_ssize_t i, j, n = self.rows
+        cdef double *effects = self.leverages
+        cdef double ratio = self.noise.now.misfit / self.noise.now.sd
+        cdef double drift = self.noise.now.level_drift, precision = 0, level = 0, mean = 0
+        cdef double variance, gain, effect, residual, score = 0, information = 0
+        clear(effects, n)
+        for j in range(self.size):
+            for i in range(n if part[j] else 0):
+                effects[i] += part[j] * self.design[i * self.stride + j]
+        for i in range(n):
+            variance = ratio * max(sqrt(self.squared_rises[i]) - fabs(effects[i]), 0.0)
+            variance = self.noise.bases[i] + variance * variance
+            precision /= 1 + drift * precision
+            gain = 1 / (1 + precision * variance)
+            effect, residual = effects[i] - mean, self.residuals[i] + effects[i] - level
+            score += precision * gain * effect * residual
+            information += precision * gain * effect * effect
+            mean, level = mean + gain * effect, level + gain * residual
+            precision += 1 / variance
+        return (score / self.noise.now.sd) ** 2 / information / 2 if score > 0 else 0
+
     cdef void weigh(self, bint is_first) noexcept nogil:
         """Predict each row, and find how far the model rises on the way to it: equation (5)."""
         cdef Py_ssize_t i, n = self.rows, d = self.outputs, first = self.tracked

@@ -68,8 +68,6 @@ cdef class Information(Stateful):
     cdef void copy(self, Information other) noexcept nogil
     cdef void difference(self, double *out, const double *row, double variance,
                          double drift) noexcept nogil
-    cdef double gain_from(self, const double *part, const double *coefficients,
-                          double excess) noexcept nogil
     cdef void forget(self, Py_ssize_t first_terms, double share, double *work) noexcept nogil
     cdef void fix(self, Py_ssize_t first, const double *coefficients) noexcept nogil
     cdef void drop(self, Py_ssize_t term) noexcept nogil

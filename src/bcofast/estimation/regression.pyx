@@ -295,23 +295,6 @@ cdef class Information(Stateful):
             means[i] += gain * gap
         self.level_precision = known + 1 / variance
 
-    cdef double gain_from(self, const double *part, const double *coefficients,
-                          double excess) noexcept nogil:
-        """Half the rise in the squared errors if the coefficients lose this part, which is sparse."""
-        cdef Py_ssize_t i, j, p = self.size, n = self.stride
-        cdef const double *row
-        cdef double score, total = 0
-        for i in range(p):
-            if part[i]:
-                row = self.gram + i * n
-                score = row[p + BULK] + excess * row[p + EXCESS]
-                score += vec.dot(row + i, part + i, p - i) / 2
-                score -= vec.dot(row + i, coefficients + i, p - i)
-                for j in range(i):
-                    score += self.gram[j * n + i] * (part[j] / 2 - coefficients[j])
-                total += part[i] * score
-        return total
-
     cdef void forget(self, Py_ssize_t first_terms, double share, double *work) noexcept nogil:
         """Lose a share of what is known of the first terms, given the others: equation (8)."""
         memcpy(work, self.gram, padded(first_terms) * self.stride * sizeof(double))
