@@ -8,13 +8,14 @@ dict for a struct. Outputs are written in place.
 from libc.string cimport memcpy
 
 from bcofast.adaptive.planning cimport Planner
+from bcofast.adaptive.warping cimport Warp
 from bcofast.core.arrays cimport address, view
 from bcofast.core.state cimport Stateful
 from bcofast.estimation cimport matrices, noise, tracking
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.failures cimport Failures
 from bcofast.estimation.noise cimport Noise
-from bcofast.estimation.observations cimport Observations
+from bcofast.estimation.observations cimport Contrasts, Observations
 from bcofast.estimation.regression cimport Information, Posterior, Terms
 from bcofast.estimation.tracking cimport ChangePoints, Drift, SlopeFilter
 
@@ -258,6 +259,41 @@ def refit_failures(Failures failures, center, widths, radius):
 
 def log_odds(Failures failures, point):
     return failures.log_odds(at(point))
+
+
+# Contrasts.
+
+def link(Contrasts contrasts, seed):
+    """Gives the store's latest row this seed, and returns the contrasts of all its rows."""
+    contrasts.seeds[contrasts.store.count - 1] = seed
+    contrasts.update()
+    return view(contrasts.values, contrasts.store.count, FLOAT).copy()
+
+
+def krige(Contrasts contrasts, row, widths, nugget):
+    """Returns the variance, the partners, their weights, and the loss less their blend."""
+    variance = contrasts.krige(row, at(widths), len(widths), nugget)
+    partners = [contrasts.partners[j] for j in range(contrasts.count)]
+    weights = view(contrasts.weights, contrasts.count, FLOAT).copy()
+    return variance, partners, weights, contrasts.value
+
+
+# Warps.
+
+def to_user(Warp warp, x, point):
+    warp.to_user(at(point), at(x))
+
+
+def to_model(Warp warp, point, x):
+    warp.to_model(at(x), at(point))
+
+
+def forward(Warp warp, axis, value):
+    return warp.forward(axis, value)
+
+
+def derivative(Warp warp, axis, warped):
+    return warp.derivative(axis, warped)
 
 
 # Planners.
