@@ -5,6 +5,9 @@ from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
 
+cdef double NEGLIGIBLE = 0.06  # of the gain over the start
+cdef double CLEAR = 3.5  # noises
+
 cdef enum:
     CANDIDATES = 64  # of the latest successes, for a recommendation among measured points
 
@@ -45,7 +48,7 @@ cdef class Recommender(Search):
         if not self.limiting.shortfall(self.region.center, 0, False):
             return False
         for row in range(self.store.row_of(self.first_allowed), self.store.count):
-            if self.limiting.has_held(row) and (
+            if self.limiting.has_held(row, CLEAR) and (
                 best < 0 or self.store.losses[row] < self.store.losses[best]
             ):
                 best = row
@@ -140,9 +143,24 @@ cdef class Recommender(Search):
     cdef void reset(self, double *action, bint takes_choices) noexcept nogil:
         """Give the start's values to the numbers, or else the choices, that are not needed."""
         cdef Py_ssize_t i
-        for i in range(self.curved if self.region.has_own_axes and not takes_choices else 0):
-            if not self.significance.is_needed[i]:
+        if takes_choices or not self.region.has_own_axes:
+            return
+        # An axis that the noise hides may still matter, so only moves that gain little are undone.
+        memcpy(self.rounded, self.model.start, self.size * sizeof(double))
+        cdef double loss = self.model.predict(self.point), cost
+        cdef double spare = NEGLIGIBLE * (self.model.predict(self.rounded) - loss)
+        memcpy(self.rounded, self.point, self.size * sizeof(double))
+        for i in range(self.curved):
+            cost = 0
+            if self.significance.is_needed[i] and self.significance.is_doubtful(i):
+                self.rounded[i] = self.model.start[i]
+                cost = max(self.model.predict(self.rounded) - loss, 0.0)
+                self.rounded[i] = self.point[i]
+            elif self.significance.is_needed[i]:
+                continue
+            if cost <= max(spare, 0.0):
                 action[self.variables[i]] = self.control.start[self.variables[i]]
+                spare -= cost
 
     cdef bint is_feasible(self, const double *action) noexcept nogil:
         """For an action at `rounded`, which differs on a few axes from one at `point`."""

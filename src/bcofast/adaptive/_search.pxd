@@ -112,6 +112,7 @@ cdef class Search(PointLearner):
     cdef double force_step(self, Py_ssize_t axis) noexcept nogil
     cdef void record(self, const double *record, double loss, double seed,
                      const double *measured) noexcept nogil
+    cdef void return_to_safety(self) noexcept nogil
     cdef double *store_row(self, const double *record, double loss, double seed,
                            const double *measured) noexcept nogil
     cdef void copy_row(self, Table table, Py_ssize_t row) noexcept nogil

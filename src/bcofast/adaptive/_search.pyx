@@ -244,6 +244,9 @@ cdef class Search(PointLearner):
         self.region.bound_center(self.planner)
         self.solve(1, True)
         self.realise_safely(self.solver, self.planned, 1)
+        if self.limiting.count and self.max_steps != NULL and not self.context_size:
+            if self.shorten(self.planned) < 1:  # or the centre would outrun the measurements
+                self.locate(self.planned, self.point)
         memcpy(self.region.center, self.point, self.size * sizeof(double))
         self.limiting.is_breached = self.limiting.shortfall(self.point, 1, False) > 0
         if now >= self.hold_until or not self.is_comparable or self.is_clearly_better():
@@ -301,7 +304,7 @@ cdef class Search(PointLearner):
             group = 1 if self.confirmation.asked % 2 else LARGE_GROUP  # a pair shares its seed
         elif not self.has_asked or not self.size or turn == 0:
             memcpy(action, self.control.start, action_bytes)
-        elif turn == PATIENCE // 2:
+        elif turn == PATIENCE // 2 or self.limiting.returned == self.store.total() > 0:
             memcpy(action, self.best, action_bytes)
         elif self.control.to_ask:
             self.replay(action)
@@ -554,18 +557,20 @@ cdef class Search(PointLearner):
     cdef void record(self, const double *record, double loss, double seed,
                      const double *measured) noexcept nogil:
         loss = bounded_loss(loss)
-        cdef Py_ssize_t breaches = self.limiting.flat_breaches()
+        cdef bint was_flat = self.limiting.flat_breaches() > PATIENCE
         cdef bint was_lost = self.is_lost() or 0 < self.failures.run == self.store.total()
         if self.store.count == self.store.capacity:
             self.write_journal()
         cdef double *point = self.store_row(record, loss, seed, measured)
         if self.is_start(record):
             self.baseline.note(loss, self.region.center, not self.limiting.was_over())
-        if breaches > PATIENCE and self.limiting.flat_breaches() < breaches:
+        if was_flat and not self.limiting.flat_breaches():
             # The search has left the plateau, on which the models would only be misled.
             was_lost = True
-            self.limiting.restart()
+            self.limiting.restart(self.store.total() - 1)
             self.model.restart(self.store.total() - 1, False)
+        elif self.limiting.breaches > 2 * PATIENCE + self.tickets.open_count:
+            self.return_to_safety()
         if self.region.ranges.target:
             self.judge_search(point)
         self.failures.note(not isfinite(loss))
@@ -579,6 +584,19 @@ cdef class Search(PointLearner):
             self.refit(True)
         elif not isfinite(loss) and self.failures.is_due():
             self.refit(False)
+
+    cdef void return_to_safety(self) noexcept nogil:
+        """Beyond a limit a measurement may saturate, and then no model can show the way back."""
+        cdef Py_ssize_t row = self.limiting.safe_row(self.store.row_of(self.first_allowed))
+        if row >= 0 and not (self.seeded or self.context_size) and (
+            self.limiting.is_unknown() or self.limiting.shortfall(self.region.center, 0, False)
+        ):
+            memcpy(self.best, self.store.action(row), self.action_size * sizeof(double))
+            self.limiting.restart(self.store.total())
+            self.region.zoom /= 2
+            self.region.move_to(self.store.point(row))
+            self.limiting.returned, self.limiting.breaches = self.store.total(), 0
+            self.has_drawn = False
 
     cdef double *store_row(self, const double *record, double loss, double seed,
                            const double *measured) noexcept nogil:

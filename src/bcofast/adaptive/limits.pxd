@@ -28,6 +28,8 @@ cdef class Limits(Stateful):
     cdef double *prices  # the Lagrange multipliers, as of the latest refit
     cdef double *next_prices
     cdef int64_t is_breached  # by the centre
+    cdef int64_t breaches  # rounds in a row that were measured to be over a limit
+    cdef int64_t returned  # the round of the latest return to a point that had kept them
 
     cdef Linearised *linearised
     cdef bint is_settled  # whether the latest step needs no correction
@@ -40,10 +42,11 @@ cdef class Limits(Stateful):
     cdef void note(self, const double *measured) noexcept nogil
     cdef bint is_due(self) noexcept nogil
     cdef void refit(self) noexcept nogil
-    cdef void restart(self) noexcept nogil
+    cdef void restart(self, int64_t first) noexcept nogil
+    cdef Py_ssize_t safe_row(self, Py_ssize_t first) noexcept nogil
     cdef double noise(self) noexcept nogil
     cdef bint was_over(self) noexcept nogil
-    cdef bint has_held(self, Py_ssize_t row) noexcept nogil
+    cdef bint has_held(self, Py_ssize_t row, double noises) noexcept nogil
     cdef bint is_unknown(self) noexcept nogil
     cdef Py_ssize_t flat_breaches(self) noexcept nogil
 

@@ -9,8 +9,8 @@ from bcofast.estimation.limit cimport Estimate
 from bcofast.estimation.matrices cimport clear, padded
 
 cdef double RETREAT = 0.7  # the share of what is in reach that is demanded of one step
+cdef double SHORTEST = 0.3  # a step that keeps less than this share is better solved again
 cdef double OVERSHOOT = 1.2  # of a correction, so that one is usually enough
-cdef double CLEAR = 3.5  # noises
 # A breach's first and highest price, over the ratio of the slopes' scales, and its growth.
 cdef double FIRST_PENALTY = 0.3, DEAREST = 1e6, PENALTY_GROWTH = 1.5
 
@@ -40,6 +40,8 @@ cdef class Limits(Stateful):
         self.keep_part("curvature", self.curvature)
         self.prices = self.keep_doubles("prices", self.count)
         self.next_prices = self.keep_doubles("next_prices", self.count)
+        self.keep_int("breaches", &self.breaches)
+        self.keep_int("returned", &self.returned)
         self.keep_int("is_breached", &self.is_breached)
         self.linearised = <Linearised *>self.scratch(self.count * (sizeof(Linearised) // 8))
         self.gradient = self.scratch(padded(region.size + 1))
@@ -58,6 +60,8 @@ cdef class Limits(Stateful):
         cdef Py_ssize_t k
         for k in range(self.count):
             (<Limit>self.limits[k]).note(NAN if measured == NULL else measured[k])
+        if self.count and measured != NULL:
+            self.breaches = (self.breaches + 1) * self.was_over()
 
     cdef bint is_due(self) noexcept nogil:
         cdef Py_ssize_t k
@@ -87,11 +91,19 @@ cdef class Limits(Stateful):
             vec.combine(self.curvature.values, 1, self.work, 1, self.loss.curvature.values, n)
             memcpy(self.curvature.stiff, self.loss.curvature.stiff, n * sizeof(double))
 
-    cdef void restart(self) noexcept nogil:
-        """Leave out all but the latest round."""
+    cdef void restart(self, int64_t first) noexcept nogil:
         cdef Py_ssize_t k
         for k in range(self.count):
-            (<Limit>self.limits[k]).model.restart(self.loss.store.total() - 1, False)
+            (<Limit>self.limits[k]).model.restart(first, False)
+
+    cdef Py_ssize_t safe_row(self, Py_ssize_t first) noexcept nogil:
+        """The latest row that kept the limits, and has not been returned to in vain; or -1."""
+        cdef Py_ssize_t row
+        first = max(first, self.loss.store.row_of(self.returned))
+        for row in range(self.loss.store.count - 1, first - 1, -1):
+            if self.has_held(row, 0):
+                return row
+        return -1
 
     cdef double noise(self) noexcept nogil:
         """What the limits add to the noise of the Lagrangian."""
@@ -109,14 +121,13 @@ cdef class Limits(Stateful):
                 return True
         return False
 
-    cdef bint has_held(self, Py_ssize_t row) noexcept nogil:
-        """Whether this row's own measurements show it to be within the limits."""
+    cdef bint has_held(self, Py_ssize_t row, double noises) noexcept nogil:
+        """Whether this row's own measurements show it to be this far within the limits."""
         cdef Py_ssize_t k
         for k in range(self.count):
-            if self.loss.store.dropped + row < (<Limit>self.limits[k]).model.epoch_start or not (
-                (<Limit>self.limits[k]).model.responses[row]
-                < -CLEAR * (<Limit>self.limits[k]).model.noise.now.sd
-            ):
+            if not (<Limit>self.limits[k]).model.responses[row] <= (
+                -noises * (<Limit>self.limits[k]).model.noise.now.sd
+            ) or noises and self.loss.store.dropped + row < (<Limit>self.limits[k]).model.epoch_start:
                 return False
         return True
 
@@ -135,8 +146,7 @@ cdef class Limits(Stateful):
         """The rounds for which a measurement has been over its limit, without any slope."""
         cdef Py_ssize_t k, most = 0
         for k in range(self.count):
-            if not has_fit(self.limits[k]) and (<Limit>self.limits[k]).latest > 0:
-                most = max(most, (<Limit>self.limits[k]).repeats)
+            most = max(most, (<Limit>self.limits[k]).plateau)
         return most
 
     # Planning.
@@ -266,12 +276,15 @@ cdef class Limits(Stateful):
         cdef double allowed = max(limit.excess, 0.0)
         # A margin that is out of reach need only not shrink.
         cdef double wanted = allowed if limit.demand < limit.excess else 0
-        if excess > wanted:
+        cdef double share = 1
+        if excess > allowed:
+            share = (allowed - limit.excess) / (excess - limit.excess)
+        if excess > wanted and (share == 1 or share < SHORTEST):
             self.is_settled = False
             limit.demand = OVERSHOOT * (excess - wanted) + limit.length * (
                 vec.dot(normal, self.region.inside, n) - vec.dot(normal, step, n)
             )
-        return (allowed - limit.excess) / (excess - limit.excess) if excess > allowed else 1
+        return share
 
     cdef void note_prices(self, Planner planner) noexcept nogil:
         """A breach's price grows, as in a penalty method, until only the breach matters."""

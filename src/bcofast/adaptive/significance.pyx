@@ -1,7 +1,7 @@
 """Which parameters there is evidence for moving. The others are recommended at their start."""
 
 cimport cython
-from libc.math cimport log
+from libc.math cimport isnan, log, sqrt
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
@@ -10,10 +10,19 @@ from bcofast.estimation.matrices cimport clear
 
 import numpy as np
 
-cdef double CONCLUSIVE = 25  # a log-likelihood ratio that need not be shown again
+# Log-likelihood ratios: one that need not be shown again, and one that is clear for one axis.
+cdef double CONCLUSIVE = 14, CLEAR = 3.5
+cdef double UNTESTED = 10
 
 cdef enum:
     FIRST_ROUNDS = 10  # of an epoch, beyond the dimension, in which the noise is not yet known
+
+
+cdef inline double evidence(Score score) noexcept nogil:
+    """As a log-likelihood ratio. Where there is no test, every axis is taken to matter."""
+    if isnan(score.value):
+        return UNTESTED
+    return score.value**2 / score.variance / 2 if score.value > 0 < score.variance else 0
 
 
 @cython.final
@@ -25,9 +34,10 @@ cdef class Significance(Stateful):
         self.is_needed = self.keep_doubles("is_needed", self.size)
         self.is_proven = self.keep_doubles("is_proven", self.size)
         self.kept["is_needed"][:] = True
+        self.earlier = <Score *>self.keep_doubles("earlier", 2 * self.curved)
         self.keep_int("epoch_start", &self.epoch_start)
         self.keep_int("age", &self.age)
-        self.strengths = self.scratch(self.size)
+        self.strengths = self.keep_doubles("strengths", self.size)
         self.is_chosen = self.scratch(limits.loss.filter.stride)
 
     cdef void prove(self) noexcept nogil:
@@ -36,12 +46,15 @@ cdef class Significance(Stateful):
         for i in range(self.size if self.age > FIRST_ROUNDS + self.size else 0):
             self.is_proven[i] = self.is_needed[i]
 
+    cdef bint is_doubtful(self, Py_ssize_t axis) noexcept nogil:
+        """Whether the evidence is only for the axes together, and not for this one."""
+        return not self.is_proven[axis] and self.strengths[axis] < CLEAR
+
     cdef void update(self) noexcept nogil:
         """Call it straight after the models' refit."""
-        cdef Py_ssize_t i, k, open_axes = 0, idle = 0
-        cdef double needed
-        if (self.limits.loss.epoch_start != self.epoch_start or self.limits.loss.drift.now.wins > 1
-                or (self.limits.loss.store.count == self.limits.loss.store.capacity and not self.limits.loss.store.dropped)):
+        cdef Py_ssize_t i, k
+        cdef double total = 0
+        if self.limits.loss.epoch_start != self.epoch_start or self.limits.loss.drift.now.wins > 1:
             self.prove()
         self.epoch_start, self.age = self.limits.loss.epoch_start, <int64_t>self.limits.loss.age()
         if not self.limits.loss.has_fit():
@@ -52,7 +65,7 @@ cdef class Significance(Stateful):
             clear(self.is_chosen, self.limits.loss.filter.stride)
             if i < self.curved:
                 self.is_chosen[i] = True
-                self.strengths[i], open_axes = self.axes_evidence(), open_axes + 1
+                self.strengths[i] = self.axes_evidence(self.earlier + i)
             else:
                 self.strengths[i] = self.value_evidence(self.limits.loss, i)
                 for k in range(self.limits.count):
@@ -62,30 +75,34 @@ cdef class Significance(Stateful):
                 self.is_needed[i] = self.strengths[i] > (
                     tuned.choice_evidence**2 + log(max(self.size - self.curved - 1, 1))
                 ) / 2
-            if self.strengths[i] > tuned.x3 and self.age > FIRST_ROUNDS + self.size:
+            if self.strengths[i] > CONCLUSIVE and self.age > FIRST_ROUNDS + self.size:
                 self.is_proven[i] = self.is_needed[i] = True
-        # The more axes matter, the likelier it is that the next one does too.
         for i in range(self.curved):
-            idle += not self.is_proven[i] and self.strengths[i] < tuned.axis_evidence
-        needed = tuned.axis_evidence + tuned.x4 * log((idle + 0.5) / (self.curved - idle + 1))
-        while open_axes:
-            idle = 0
-            for i in range(self.curved):
-                self.is_needed[i] = self.is_proven[i] or not self.strengths[i] < needed
-                self.is_chosen[i] = not self.is_needed[i]
-                idle += not self.is_needed[i]
-            # Axes that are each too weak to show may be clear together.
-            if idle < 2 or self.axes_evidence() < tuned.axis_evidence + tuned.x5 * idle:
-                break
-            needed -= 1
+            self.is_chosen[i] = True
+            total += CONCLUSIVE * self.curved if self.is_proven[i] else self.strengths[i]
+        # An axis that does nothing adds about 1 to the total, which is hard to tell in a few.
+        cdef double needed = min(self.curved + tuned.axis_evidence * sqrt(self.curved),
+                                 tuned.axis_evidence * (self.curved - 0.6))
+        cdef bint is_any_clear = total > needed or (
+            self.curved > 1 and self.axes_evidence(NULL) > needed
+        )
+        for i in range(self.curved):
+            self.is_needed[i] = is_any_clear
 
-    cdef double axes_evidence(self) noexcept nogil:
-        """For the chosen axes, in whichever model has most."""
+    cdef double axes_evidence(self, Score *earlier) noexcept nogil:
+        """For the chosen axes, in whichever model has most. `earlier` may be NULL."""
         cdef Py_ssize_t k
-        cdef double most = self.limits.loss.evidence_for(self.is_chosen)
+        cdef Score score = self.limits.loss.test_axes(self.is_chosen)
+        cdef double most = evidence(score)
+        if earlier != NULL and not isnan(score.value):
+            most = evidence(Score(score.value + earlier.value, score.variance + earlier.variance))
+            if self.limits.loss.store.count == self.limits.loss.store.capacity:  # half will leave
+                earlier.value += score.value / 2
+                earlier.variance += score.variance / 2
         for k in range(self.limits.count):
             if (<Limit>self.limits.limits[k]).model.has_fit():
-                most = max(most, (<Limit>self.limits.limits[k]).model.evidence_for(self.is_chosen))
+                score = (<Limit>self.limits.limits[k]).model.test_axes(self.is_chosen)
+                most = max(most, evidence(score))
         return most
 
     cdef double value_evidence(self, LossModel model, Py_ssize_t value) noexcept nogil:

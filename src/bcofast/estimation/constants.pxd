@@ -54,9 +54,6 @@ cdef struct Constants:
     double fading
     double x1
     double x2
-    double x3
-    double x4
-    double x5
     double weight_sd
     double set_share
     double score_level_sd

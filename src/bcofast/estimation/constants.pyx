@@ -63,15 +63,12 @@ tuned = Constants(
     folds=4.5,  # in one width
     homing=1.2,  # the pull towards the start, in standard errors of the slope (28)
     # Leaving the start (29), and past measurements (30).
-    axis_evidence=3,  # the log-likelihood that one axis must add to the fit
+    axis_evidence=1.8,  # the log-likelihood that the axes must have, for each
     choice_evidence=2,  # standard errors by which a value must beat the start's
     clear_gain=4.5,  # standard errors, below which the start is measured again
     fading=4,
     x1=3,
     x2=12,
-    x3=12,
-    x4=1,
-    x5=1,
     # The model of ContextualOptimizer, (20) and (21).
     weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
     set_share=1.2,  # the most that a weight's prior takes of its deviation over the set

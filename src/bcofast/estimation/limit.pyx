@@ -10,9 +10,12 @@ from bcofast.estimation.model cimport Description
 from bcofast.estimation.observations cimport bounded_loss
 
 cdef double MOST_MISFIT = 0.5  # or a step away from the limit would seem to gain nothing
+cdef double SLOPING = 4  # the responses' variance over the noise's, on what is no plateau
+cdef double STANDS_OUT = 16  # a squared z-score
 
 cdef enum:
     CONSTANT = 4  # equal measurements in a row
+    RECENT = 64  # rows
 
 
 @cython.final
@@ -21,9 +24,14 @@ cdef class Limit(Stateful):
         self.bound, self.is_log, self.model = bound, bound > 0, leader.new_follower()
         self.measured = leader.store.add_column(name)
         self.model.responses, self.model.is_limit = leader.store.add_column(None), True
+        self.seeds, self.model.is_steady = leader.contrasts, leader.is_steady
+        self.keep_double("design_effect", &self.design_effect)
         self.keep_part("model", self.model)
         self.keep_int("is_log", &self.is_log, 0, self.is_log)
         self.keep_int("repeats", &self.repeats, 0)
+        self.keep_int("plateau", &self.plateau)
+        self.keep_double("plateau_mean", &self.plateau_mean)
+        self.keep_double("plateau_squares", &self.plateau_squares)
         self.keep_double("gap", &self.gap)
         self.keep_double("caution", &self.caution)
         self.keep_double("least", &self.least)
@@ -59,6 +67,8 @@ cdef class Limit(Stateful):
         self.model.responses[row] = response
         if not isfinite(response):
             return
+        if self.plateau >= 0:
+            self.watch_plateau(response)
         self.repeats = self.repeats + 1 if response == self.latest else 1
         self.latest, self.least = response, min(self.least, response)
         if self.model.has_fit():
@@ -66,15 +76,45 @@ cdef class Limit(Stateful):
         elif self.repeats < CONSTANT:  # which gives nothing to fit
             self.model.due = 0
 
+    cdef void watch_plateau(self, double response) noexcept nogil:
+        """A measurement that saturates, as in an overloaded queue, shows no way out."""
+        cdef double gap = response - self.plateau_mean, n = self.plateau
+        if response <= 0 or (n >= CONSTANT and gap * gap > STANDS_OUT * self.plateau_squares / n
+                             and gap < 0):
+            self.plateau = -1
+            return
+        self.plateau += 1
+        self.plateau_mean += gap / self.plateau
+        self.plateau_squares += gap * (response - self.plateau_mean)
+
     cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         if self.model.refit(center, widths, radius):
+            if self.plateau > CONSTANT and self.plateau_squares > (
+                SLOPING * self.plateau * self.model.noise.now.sd**2
+            ):
+                self.plateau = -1
             self.gap = self.model.log_mean_gap() if self.is_log else 0
+            self.design_effect = 1 if self.seeds is None else self.measure_design_effect()
             # No setting takes a rate under zero, so a margin must leave most of the way there.
             self.caution = 1 if self.least == 0 else min(
                 1.0, -tuned.limit_room * self.least / self.estimate(self.model.origin).sd
             )
         else:
             self.model.due = self.model.store.total() + INT32_MAX
+
+    cdef double measure_design_effect(self) noexcept nogil:
+        """From the likeness of the latest residuals that share a seed."""
+        cdef Py_ssize_t row, other, end = self.model.store.count
+        cdef double error, earlier, differences = 0, pairs = 0, rows = 0
+        for row in range(max(end - RECENT, 0), end):
+            other, rows = self.seeds.partner(row), rows + 1
+            if other >= 0 and isfinite(self.model.responses[row] + self.model.responses[other]):
+                error = self.model.responses[row] - self.model.predict(self.model.store.point(row))
+                earlier = self.model.responses[other]
+                earlier -= self.model.predict(self.model.store.point(other))
+                differences, pairs = differences + (error - earlier) ** 2 / 2, pairs + 1
+        cdef double unshared = differences / (pairs + 1) / self.model.noise.now.sd**2
+        return 1 + pairs / max(rows - pairs, 1.0) * max(1 - unshared, 0.0)
 
     cdef Estimate estimate(self, const double *point) noexcept nogil:
         """It leaves the point's terms in the model's `described`."""
@@ -91,7 +131,7 @@ cdef class Limit(Stateful):
             bend += 0.5 * self.model.curvature_sds[i] * terms[i] * terms[i]
         variance += self.model.filter.level.variance + bend * bend / 2
         cdef double rise = sqrt(at.linear_rise**2 + at.curved_rise**2)
-        return Estimate(mean, sqrt(variance) + self.model.least_noise(),
+        return Estimate(mean, sqrt(self.design_effect * variance) + self.model.least_noise(),
                         min(self.model.noise.now.misfit, MOST_MISFIT) * rise)
 
     cdef double upper_bound(self, Estimate found, double margins) noexcept nogil:

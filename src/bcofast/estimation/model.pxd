@@ -26,6 +26,12 @@ cdef struct Description:
     double nugget
 
 
+cdef struct Score:
+    # In units of the noise. Tests on different rounds add up.
+    double value
+    double variance
+
+
 cdef enum:
     FIRST_FIT = 3  # finite losses
 
@@ -38,6 +44,7 @@ cdef class LossModel(Stateful):
     cdef Observations store
     cdef double *responses  # what it fits: the store's losses, or another of its columns
     cdef Contrasts contrasts  # None, unless the responses are its values
+    cdef bint is_steady  # whether it is of a simulator, which does not change over time
     cdef bint is_limit  # whether it models a measured quantity, whose outliers always count
     cdef SlopeFilter filter
     cdef Curvature curvature
@@ -69,8 +76,8 @@ cdef class LossModel(Stateful):
     cdef Py_ssize_t steering_features(self) noexcept nogil
     # After a fit of logarithms: by how much the log of their mean exceeds the mean log.
     cdef double log_mean_gap(self) noexcept nogil
-    # Straight after a refit: the log-likelihood that the fit owes to these curved axes.
-    cdef double evidence_for(self, const double *is_chosen) noexcept nogil
+    # Straight after a refit, the score test that these curved axes have no effect.
+    cdef Score test_axes(self, const double *is_chosen) noexcept nogil
     # Hold the fit as a prior that fades, for rows that are about to leave the store.
     cdef void seal(self) noexcept nogil
     # Whether none of the store's rounds has been folded into a summary.

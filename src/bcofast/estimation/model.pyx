@@ -1,7 +1,7 @@
 """What every model of the mean loss does in each round, and the one for very many coordinates."""
 
 cimport cython
-from libc.math cimport INFINITY, exp, fabs, isfinite, log, sqrt
+from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
@@ -13,6 +13,7 @@ from bcofast.estimation.tracking cimport Innovation, Level, calm_since
 # The noise is at least this share of the slopes' scale, so that rounding is not taken for a signal.
 cdef double LEAST_NOISE = 1e-7
 cdef double LEAST_DRAW = 0.2  # the share of a draw that is played, however much it may cost
+cdef double UNKNOWN = 1e9  # the level's variance, over a round's
 cdef double TINY = 1e-140  # its square is still a normal number
 
 cdef enum:
@@ -62,8 +63,8 @@ cdef class LossModel(Stateful):
     cdef double log_mean_gap(self) noexcept nogil:
         return self.noise.now.sd ** 2 / 2
 
-    cdef double evidence_for(self, const double *is_chosen) noexcept nogil:
-        return INFINITY
+    cdef Score test_axes(self, const double *is_chosen) noexcept nogil:
+        return Score(NAN, NAN)
 
     cdef void seal(self) noexcept nogil:
         pass
@@ -85,7 +86,7 @@ cdef class LossModel(Stateful):
 
     cdef int use_seeds(self) except -1:
         """Fit the differences among losses that share a seed, in place of the losses."""
-        self.contrasts = Contrasts(self.store)
+        self.contrasts, self.is_steady = Contrasts(self.store), True
         self.responses, self.noise.now.nugget = self.contrasts.values, tuned.first_nugget
 
     cdef Description describe_contrast(self, double *terms, Py_ssize_t row,
@@ -138,8 +139,7 @@ cdef class LossModel(Stateful):
         cdef double sd = sqrt(max(variance, self.noise.now.inflation * own))
         cdef double error = innovation.error, limit = tuned.clip * sd
         cdef bint was_suspicious = self.changes.is_suspicious()
-        # A simulator does not change, and the errors within a seed would look as if it did.
-        cdef bint may_change = self.contrasts is None
+        cdef bint may_change = not self.is_steady  # the errors within a seed would look like change
         cdef int64_t jump = -1
         if may_change:
             jump = self.changes.watch(error, sd, self.store.total() - 1)
@@ -149,7 +149,8 @@ cdef class LossModel(Stateful):
             return True
         limit += self.scales.excess_weight * self.noise.now.largest_excess
         innovation.error = clamp(error, -limit, limit)
-        if not was_suspicious:  # a jump must not raise its own threshold
+        # A jump must not raise its own threshold, and an unknown level shows nothing of the errors.
+        if not was_suspicious and self.filter.level.variance < UNKNOWN * own:
             self.noise.now.inflation += max(0.02, 2 / (self.age() + 2)) * (
                 innovation.error**2 / own - self.noise.now.inflation
             )
@@ -174,7 +175,7 @@ cdef class LossModel(Stateful):
     cdef bint review_epoch(self) noexcept nogil:
         """Look for the changes that no single round shows. Returns whether it has restarted."""
         cdef Py_ssize_t first = -1, last = self.store.count - 1
-        if self.contrasts is not None:  # both kinds show in the level, which contrasts lack
+        if self.is_steady:
             return False
         cdef double error = fabs(self.responses[last] - self.predict(self.store.point(last)))
         cdef double wildness = min(self.whole_noise(), 10 * error)

@@ -1,6 +1,6 @@
 """The model of `Optimizer`: a local polynomial, under a prior that is fitted to the data."""
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -8,7 +8,7 @@ from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.matrices cimport clamp, clear
-from bcofast.estimation.model cimport Description, LossModel
+from bcofast.estimation.model cimport Description, LossModel, Score
 from bcofast.estimation.observations cimport Observations
 from bcofast.estimation.refitting cimport MOST_PRIOR_ODDS
 from bcofast.estimation.regression cimport (
@@ -60,9 +60,9 @@ cdef class PolynomialModel(RefittedModel):
         cdef double curved = vec.dot(terms + first, self.coefficients + first, self.size - first)
         return Description(curved, vec.dot(terms, self.filter.slopes, self.sloped), curved, 1, 1)
 
-    cdef double evidence_for(self, const double *is_chosen) noexcept nogil:
+    cdef Score test_axes(self, const double *is_chosen) noexcept nogil:
         if not self.is_refitted:
-            return INFINITY
+            return RefittedModel.test_axes(self, is_chosen)
         self.terms.write_part(self.features, self.coefficients, is_chosen)
         return self.test(self.features)
 

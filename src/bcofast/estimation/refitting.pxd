@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from bcofast.estimation.model cimport LossModel
+from bcofast.estimation.model cimport LossModel, Score
 from bcofast.estimation.noise cimport Caps, Excess
 from bcofast.estimation.regression cimport Information, Posterior
 
@@ -59,7 +59,7 @@ cdef class RefittedModel(LossModel):
     # Prepare the filter, and what a step is planned with.
     cdef void finish(self, double radius) noexcept nogil
 
-    cdef double test(self, const double *part) noexcept nogil
+    cdef Score test(self, const double *part) noexcept nogil
     cdef void fade(self) noexcept nogil
     cdef int64_t gather(self) noexcept nogil
     cdef double innovation(self, Py_ssize_t row) noexcept nogil

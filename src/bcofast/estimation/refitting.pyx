@@ -209,7 +209,7 @@ cdef class RefittedModel(LossModel):
         self.filter.level = Level(level, self.noise.now.sd**2 / self.data.level_precision)
         if self.contrasts is not None:
             self.noise.fit_nugget(self.residuals, self.leverages, n)
-        elif n > 20 + 2 * d:
+        elif n > 20 + 2 * d and not self.is_steady:
             # The level's own terms may follow the rounds before, whether or not the loss lags.
             memcpy(self.features, self.coefficients, p * sizeof(double))
             clear(self.features + d, self.tracked - d)
@@ -245,31 +245,32 @@ cdef class RefittedModel(LossModel):
             total, exponentials = total + error, exponentials + exp(error)
         return log(exponentials / self.rows) - total / self.rows if self.rows else 0
 
-    cdef double test(self, const double *part) noexcept nogil:
-        """Half the squared z-score of a sparse part of the coefficients: equation (29).
+    cdef Score test(self, const double *part) noexcept nogil:
+        """The score test of a sparse part of the coefficients: equation (29).
 
         A row's misfit is only that of the other parts, as this one is taken to be absent.
         """
         cdef Py_ssize_t i, j, n = self.rows
         cdef double *effects = self.leverages
-        cdef double ratio = self.noise.now.misfit / self.noise.now.sd
-        cdef double drift = self.noise.now.level_drift, precision = 0, level = 0, mean = 0
-        cdef double variance, gain, effect, residual, score = 0, information = 0
+        cdef double sd = self.noise.now.sd, drift = self.noise.now.level_drift
+        cdef double variance, gain, effect, error, precision = 0, effect_mean = 0, error_mean = 0
+        cdef Score score = Score(0, 0)
         clear(effects, n)
         for j in range(self.size):
             for i in range(n if part[j] else 0):
                 effects[i] += part[j] * self.design[i * self.stride + j]
         for i in range(n):
-            variance = ratio * max(sqrt(self.squared_rises[i]) - fabs(effects[i]), 0.0)
-            variance = self.noise.bases[i] + variance * variance
+            variance = max(sqrt(self.squared_rises[i]) - fabs(effects[i]), 0.0)
+            variance = self.noise.bases[i] + (self.noise.now.misfit * variance / sd) ** 2
             precision /= 1 + drift * precision
             gain = 1 / (1 + precision * variance)
-            effect, residual = effects[i] - mean, self.residuals[i] + effects[i] - level
-            score += precision * gain * effect * residual
-            information += precision * gain * effect * effect
-            mean, level = mean + gain * effect, level + gain * residual
+            effect = effects[i] / sd - effect_mean
+            error = (self.residuals[i] + effects[i]) / sd - error_mean
+            score.value += precision * gain * effect * error
+            score.variance += precision * gain * effect * effect
+            effect_mean, error_mean = effect_mean + gain * effect, error_mean + gain * error
             precision += 1 / variance
-        return (score / self.noise.now.sd) ** 2 / information / 2 if score > 0 else 0
+        return score
 
     cdef void weigh(self, bint is_first) noexcept nogil:
         """Predict each row, and find how far the model rises on the way to it: equation (5)."""
