@@ -8,6 +8,7 @@ that part is written here. Each earlier method has a module.
 from __future__ import annotations
 
 from bcofast.migrations._contextual import contextual_state
+from bcofast.migrations._history import tuner_history
 from bcofast.migrations._optimizer import optimizer_state, tuner_state
 from bcofast.storage.archive import Tree
 from bcofast.storage.saveable import Given
@@ -18,7 +19,7 @@ def migrated(tree: Tree, version: int, given: Given) -> Tree:
     if version == 1 and tree["kind"] == "Optimizer":
         return tree | {"state": optimizer_state(tree, Given(**given.unused))}
     if version == 1 and tree["kind"] == "Tuner":
-        return tree | {"state": tuner_state(tree)}
+        return tree | {"state": tuner_state(tree), "history": tuner_history(tree)}
     if version == 1 and tree["kind"] == "ContextualOptimizer":
         return tree | {"state": contextual_state(tree, Given(**given.unused))}
     return tree

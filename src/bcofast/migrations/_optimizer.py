@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from typing import Any
 
@@ -16,7 +15,6 @@ from bcofast.storage.saveable import Given, array_bytes, from_tree, saved_array
 from bcofast.tuning._codec import whole_line
 from bcofast.tuning._grid import Grid
 from bcofast.tuning._space import Space
-from bcofast.tuning.parameters import from_description
 
 # The layout and the rules of format 1.
 PURPOSE, ERA, POINT = 0, 1, 3  # in an ask's memo
@@ -70,10 +68,8 @@ def optimizer_state(tree: Tree, given: Given) -> Tree:
 
 
 def tuner_state(tree: Tree) -> Tree:
-    described = json.loads(tree["parameters"])
-    parameters = {name: from_description(**each) for name, each in described.items()}
-    region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
-    space = Space(parameters, tree["constraints"], region)
+    space = Space.from_tree(tree)
+    region = space.region
     dim = region.affine_dim + sum(len(choice.values) - 1 for choice in space.choices.values())
     old = OldState(tree["state"], dim, region.affine_dim)
     state, coding = old.state, OldCoding(space, saved_array(old.state, "answered", space.size))

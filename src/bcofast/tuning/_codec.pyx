@@ -48,7 +48,12 @@ cdef class Codec(Stateful):
         cdef Py_ssize_t j
         memset(x, 0, self.dim * sizeof(double))
         for j in range(self.numbers):
-            x[j] = log(self.value(j, positions[j])) if self.is_log[j] else positions[j]
+            if not self.is_log[j]:
+                x[j] = positions[j]
+            elif positions[j] <= self.last[j]:
+                x[j] = log(self.value(j, positions[j]))
+            else:  # a past measurement, which `value` would bring back into the range
+                x[j] = log((self.origins[j] + positions[j] * self.steps[j]) / self.divisors[j])
         x += self.numbers
         for j in range(self.numbers, self.size):
             x[<Py_ssize_t>positions[j]] = 1

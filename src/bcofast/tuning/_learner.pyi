@@ -10,6 +10,7 @@ from bcofast.tuning._codec import Codec
 from bcofast.tuning._space import Space
 
 class GridOptimizer(Optimizer):
+    has_stepped: int
     def __init__(
         self,
         space: Space,
@@ -28,6 +29,17 @@ class GridOptimizer(Optimizer):
     def widened(
         self, space: Space, start: Floats, blank: Floats, changed: NDArray[np.intp]
     ) -> GridOptimizer: ...
+    def successor(
+        self,
+        state: dict[str, Any],
+        space: Space,
+        start: Floats,
+        context_size: int,
+        limits: Sequence[float],
+    ) -> GridOptimizer: ...
+    @property
+    def has_rows(self) -> bool: ...
+    def close_unlearnt(self, ticket: int, loss: float) -> None: ...
     def open_params(self) -> list[tuple[int, dict[str, Any]]]: ...
     def positions(self, ticket: int) -> Floats: ...
     def seed_for(self, ticket: int) -> int | None: ...

@@ -4,7 +4,7 @@ The model has a linear term for each value of each choice, since nothing lies be
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, floor, log
+from libc.math cimport INFINITY, fabs, floor, isnan, log
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -37,6 +37,8 @@ cdef class GridOptimizer(Optimizer):
     cdef double *coordinates
     cdef double *target
     cdef double *neighbour
+    # A revision has moved the previous ask into the new space, which uses up the next ask's step.
+    cdef public int64_t has_stepped
 
     def __init__(self, space, start, rng=None, context_size=0, limits=(), seeded=False):
         self.context_size, self.seeded, limits = context_size, seeded, checked_limits(limits)
@@ -63,6 +65,7 @@ cdef class GridOptimizer(Optimizer):
             self.max_steps = self.hold(space.max_steps)
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
+        self.keep_int("has_stepped", &self.has_stepped, 0, 1)
         ends = copy_vector(self.codec.first, len(start)), copy_vector(self.codec.last, len(start))
         self.build(dict(domain=Box(*ends), limits=limits),
                    self.store.action_size + 1 + self.seeded)
@@ -111,6 +114,9 @@ cdef class GridOptimizer(Optimizer):
         cdef Py_ssize_t j, n = self.codec.numbers
         cdef const double *previous = self.pacing.previous
         cdef double below, above, value
+        if self.has_stepped:
+            memcpy(action, previous, n * sizeof(double))
+            return 1e-9  # a step on the way
         for j in range(n):
             below = above = self.max_steps[j]
             if self.codec.is_log[j]:
@@ -188,6 +194,7 @@ cdef class GridOptimizer(Optimizer):
     def ask_params(self, row=None):
         positions = new_vector(self.codec.size)
         self.open_ask(self.context_address(row), <double *>address(positions))
+        self.has_stepped = False
         return self.codec.named(<double *>address(positions))
 
     def recommend_positions(self, row=None):
@@ -217,10 +224,27 @@ cdef class GridOptimizer(Optimizer):
             added = [first + end] * (len(blank) - self.context_size)
             table[name] = np.insert(table[name], added, 0, axis=1)
             table[name][:, first + self.codec.size + changed] = blank[changed]
+        return self.successor(state, space, start, len(blank), self.settings["limits"])
+
+    def successor(self, dict state, space, start, context_size, limits):
+        """A learner with these settings, rebuilt from the stable part of `state`."""
         seed = self.sphere.words.ravel()  # which is saved, and is read without changing it
-        settings = dict(space=space, start=start, rng=seed, context_size=len(blank),
-                        limits=self.settings["limits"], seeded=self.seeded)
-        return rebuild(GridOptimizer, settings, state | {"revision": None})
+        settings = dict(space=space, start=start, rng=seed, context_size=context_size,
+                        limits=limits, seeded=self.seeded)
+        learner = rebuild(GridOptimizer, settings, state | {"revision": None})
+        learner.has_stepped = self.has_stepped
+        return learner
+
+    @property
+    def has_rows(self):
+        """Whether it holds any round, open ask or past measurement."""
+        return bool(self.rounds or self.tickets.open_count or self.past.count)
+
+    def close_unlearnt(self, ticket, double loss):
+        """Count an open ask as a round, but learn nothing from it."""
+        self.cancel(ticket)
+        self.rounds += 1
+        self.failed += isnan(loss)
 
     def open_params(self):
         self.acquire()

@@ -51,13 +51,23 @@ class Limits:
         self.names = tuple(dict.fromkeys(limit.name for limit in self.each))
         self.bounds = [limit.bound for limit in self.each]
 
-    def read(self, measured: Any, is_needed: bool) -> dict[str, float]:
-        """A value for each of `names`. One that is absent, and is not needed, is NaN."""
+    def read(
+        self, measured: Any, is_needed: bool, earlier: Collection[str] | None = None
+    ) -> dict[str, float]:
+        """A value for each of `names`. One that is absent, and is not needed, is NaN.
+
+        A trial that was asked under limits on the `earlier` names may have those too, and needs
+        no others.
+        """
+        names = needed = self.names
+        if earlier is not None:
+            names = tuple(dict.fromkeys([*names, *earlier]))
+            needed = tuple(name for name in needed if name in earlier)
         if measured is None:
-            if is_needed and self.names:
-                raise TypeError(f"tell needs measured=, with a value for {list(self.names)}")
-            return dict.fromkeys(self.names, math.nan)
-        if not self.names:
+            if is_needed and needed:
+                raise TypeError(f"tell needs measured=, with a value for {list(needed)}")
+            return dict.fromkeys(names, math.nan)
+        if not names:
             raise TypeError(
                 "this tuner takes no measurements; give it limits, as in "
                 'Tuner(..., limits=["p99 <= 250"])'
@@ -71,14 +81,14 @@ class Limits:
             )
         keys = list(measured.keys())
         for key in keys:
-            if key not in self.names:
+            if key not in names:
                 hint = suggestion(str(key), self.names) or f"; they are on {list(self.names)}"
                 raise ValueError(f"measured has {key!r}, which is in none of the limits{hint}")
-        values = dict.fromkeys(self.names, math.nan)
-        for name in self.names:
+        values = dict.fromkeys(names, math.nan)
+        for name in names:
             if name in keys:
                 values[name] = self._value(measured[name], name)
-            elif is_needed:
+            elif is_needed and name in needed:
                 raise ValueError(f"measured lacks {name!r}; give NaN if that measurement failed")
         return values
 
@@ -89,7 +99,9 @@ class Limits:
             value = checked_number(given, f"the measurement {name!r}")
         except (OverflowError, ValueError):
             raise ValueError(f"the measurement {name!r} does not fit a float") from None
-        if math.isinf(value) and all(e.sign * value < 0 for e in self.each if e.name == name):
+        if math.isinf(value) and {e.sign * value for e in self.each if e.name == name} == {
+            -math.inf
+        }:
             raise ValueError(
                 f"the measurement {name!r} is {value}, which is infinitely good; give a finite "
                 "value, or NaN if it failed"

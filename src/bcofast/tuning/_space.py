@@ -8,6 +8,7 @@ logarithm on a log scale. A choice's position is its index, and its coordinates 
 from __future__ import annotations
 
 import copy
+import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
@@ -19,10 +20,20 @@ from bcofast.adaptive.frame import start_hints
 from bcofast.core.checks import Floats
 from bcofast.sets import Box, ConvexSet
 from bcofast.sets.base import Point
+from bcofast.storage.archive import Tree
+from bcofast.storage.saveable import Given, from_tree, to_tree
 from bcofast.tuning._grid import Grid
 from bcofast.tuning._program import Program, polytope
 from bcofast.tuning._text import Comparison, Reader
-from bcofast.tuning.parameters import Choice, Range, fraction, json_text, plain
+from bcofast.tuning.parameters import (
+    Choice,
+    Range,
+    describe,
+    fraction,
+    from_description,
+    json_text,
+    plain,
+)
 
 MAX_PARAMETERS = 1_000
 MAX_CONSTRAINTS = 2_000
@@ -69,9 +80,28 @@ class Space:
         if self.region.dim != len(self.ranges):
             raise ValueError("the region does not fit the parameters")
 
+    def to_tree(self) -> Tree:
+        described = {name: describe(each) for name, each in self.parameters.items()}
+        return {
+            "parameters": json.dumps(described),  # as text, so that no value passes for a tree
+            "constraints": list(self.constraints),
+            "region": to_tree(self.region),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Space:
+        described = json.loads(tree["parameters"])
+        parameters = {name: from_description(**each) for name, each in described.items()}
+        region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
+        return cls(parameters, tree["constraints"], region)
+
     def coordinates(self, positions: Floats) -> Floats:
         values = self._origins + self._steps * positions
         return np.asarray(np.log(values, where=self.is_log, out=positions.copy()))
+
+    def positions_at(self, coordinates: Floats) -> Floats:
+        values = np.exp(coordinates, where=self.is_log, out=np.zeros(len(coordinates)))
+        return np.where(self.is_log, (values - self._origins) / self._steps, coordinates)
 
     def hints(self, start: Floats) -> Floats:
         """The scale that these positions suggest for each numeric coordinate.
@@ -92,8 +122,7 @@ class Space:
         """The middle of a region; or, if it is unbounded, of its part near the start."""
         if not region.is_bounded:
             region = self._relaxation(self.program.around(self.program.anchor), {})
-        values = np.exp(region.center, where=self.is_log, out=np.zeros(region.dim))
-        return np.where(self.is_log, (values - self._origins) / self._steps, region.center)
+        return self.positions_at(region.center)
 
     def _relaxation(self, program: Program, pinned: Mapping[str, float]) -> ConvexSet:
         if program.is_empty:

@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -299,3 +299,19 @@ def describe(parameter: Any) -> dict[str, Any]:
 def from_description(type: str, **arguments: Any) -> Any:
     kinds: dict[str, Any] = {"choice": Choice, "integer": Integer, "real": Real}
     return arguments["value"] if type == "fixed" else kinds[type](**arguments)
+
+
+class ReadOnlyParameters(dict[str, Any]):
+    """A dict that refuses changes, since they would not reach the tuner."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            "a tuner's parameters cannot be changed in place; "
+            "use tuner.revised(tuner.parameters | {name: parameter})"
+        )
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import json
 import math
 import operator
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self, SupportsFloat
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeAlias
+
+import numpy as np
 
 from bcofast.adaptive.optimizer import warn_of_breach
-from bcofast.core.checks import flag
+from bcofast.core.checks import flag, positive
 from bcofast.core.state import rebuild
-from bcofast.sets import ConvexSet
 from bcofast.storage.archive import Tree
-from bcofast.storage.saveable import Given, Saveable, from_tree, saved_array, to_tree
-from bcofast.tuning._context import Columns, checked_names, read_context, saved_values
-from bcofast.tuning._history import History
+from bcofast.storage.saveable import Given, Saveable, saved_array
+from bcofast.tuning._context import Columns, checked_names, read_context
+from bcofast.tuning._history import History, check_names, layout_of
 from bcofast.tuning._learner import GridOptimizer, checked_loss
 from bcofast.tuning._limits import Limits
+from bcofast.tuning._past import PastValues, as_mapping, is_missing, table_rows
+from bcofast.tuning._revision import Revision, changes
 from bcofast.tuning._space import Space
-from bcofast.tuning.parameters import describe, from_description
+from bcofast.tuning._trials import Inherited, Notes
+from bcofast.tuning.parameters import ReadOnlyParameters, json_text, plain
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from bcofast.core.checks import Floats, Seed
+
+
+#: The context, the values, the loss and the measurements, as they were read.
+PastRow: TypeAlias = tuple[dict[str, Any], dict[str, Any], float, dict[str, float]]
 
 
 @dataclass(slots=True)
@@ -75,7 +88,7 @@ class Tuner(Saveable):
         Whether each trial has a `seed` for a simulator. Trials that share one are compared with
         each other, which cancels the noise that they have in common.
     history : bool
-        Whether to keep every told trial. Without it, memory stays flat.
+        Whether to keep every told trial and added row. Without it, memory stays flat.
     rng : seed or Generator, optional
     """
 
@@ -114,13 +127,13 @@ class Tuner(Saveable):
         self._seeded, measured = flag(seeded, "seeded"), self._limits.names
         self._history = None
         if flag(history, "history"):
-            self._history = History(space.size, measured, self._seeded)
-            self._history.check_names(
-                {"parameter": space.parameters, "feature": columns.names, "measurement": measured}
+            self._history = History()
+            check_names(
+                {"parameter": space.parameters, "feature": columns.names, "measurement": measured},
+                self._seeded,
             )
-        # The contexts of the open trials and the history, by ticket. The learner's rows would not
-        # do, since they leave out a category that has no column.
-        self._contexts: dict[int, tuple[Any, ...]] = {}
+        self._layout = layout_of(self._seeded, columns.names, space.parameters, measured)
+        self._past_values, self._notes = PastValues(space), Notes()
         # It keeps all those in step with the learner, which an ask with a context may replace.
         self._lock = threading.RLock()
 
@@ -144,23 +157,33 @@ class Tuner(Saveable):
             units. A string, boolean or Enum is a category. None or NaN is a missing value.
         """
         if context is None and not self._columns.names:
-            return self._ask(self._learner, None, {})
+            if self._history is None:
+                return self._ask(self._learner, None, {})
+            with self._lock:
+                trial = self._ask(self._learner, None, {})
+                self._notes.asked[trial.ticket] = time.time()
+            return trial
         values = read_context(self._columns.names, context)
         with self._lock:
             columns, learner = self._columns, self._learner
             row, unplaced = columns.encode(values)
             if unplaced and (columns := columns.including(unplaced)) is not self._columns:
                 row, unplaced = columns.encode(values)
-                changed = columns.changes_from(self._columns)
-                has_rows = learner.rounds or learner.open_asks
-                if len(row) > learner.context_size or (len(changed) and has_rows):
-                    learner = learner.widened(self._space, self._start, columns.blank, changed)
+                learner = self._learner_for(columns)
             trial = self._ask(learner, row, values)
             # Nothing has changed until here, in case the learner refuses the ask.
             self._columns, self._learner = columns, learner
-            self._contexts[trial.ticket] = tuple(values.values())
+            self._notes.contexts[trial.ticket] = tuple(values.values())
+            if self._history is not None:
+                self._notes.asked[trial.ticket] = time.time()
             columns.remember(unplaced)
         return trial
+
+    def _learner_for(self, columns: Columns) -> GridOptimizer:
+        learner, changed = self._learner, columns.changes_from(self._columns)
+        if len(columns.blank) > learner.context_size or (len(changed) and learner.has_rows):
+            return learner.widened(self._space, self._start, columns.blank, changed)
+        return learner
 
     def _ask(self, learner: GridOptimizer, row: Floats | None, context: dict[str, Any]) -> Trial:
         params, ticket = learner.ask_params(row), learner.ticket or 0
@@ -168,14 +191,19 @@ class Tuner(Saveable):
         return Trial(params, ticket, context, learner.positions(ticket).tobytes(), seed)
 
     def _context_of(self, ticket: int) -> dict[str, Any]:
-        return dict(zip(self._columns.names, self._contexts.get(ticket, ()), strict=True))
+        return dict(zip(self._columns.names, self._notes.contexts.get(ticket, ()), strict=True))
+
+    def _mark(self, ticket: int) -> bytes:
+        if (inherited := self._notes.inherited.get(ticket)) is not None:
+            return bytes.fromhex(inherited.mark)
+        return self._learner.positions(ticket).tobytes()
 
     def _ticket(self, trial: Trial | int) -> int:
         if trial is None:
             raise TypeError("expected a trial or its ticket, not None")
         if not isinstance(trial, Trial):
             return trial
-        if trial._mark and trial._mark != self._learner.positions(trial.ticket).tobytes():
+        if trial._mark and trial._mark != self._mark(trial.ticket):
             raise ValueError(
                 f"this tuner's trial {trial.ticket} has other values: the one given is from "
                 "another tuner, or was asked after the save that this one was loaded from"
@@ -189,6 +217,7 @@ class Tuner(Saveable):
         *,
         measured: Any = None,
         played: Mapping[str, Any] | None = None,
+        duration: float | None = None,
     ) -> None:
         """Report how a trial went.
 
@@ -206,32 +235,258 @@ class Tuner(Saveable):
         played : dict, optional
             Values that were used in place of the trial's. They must keep ranges and constraints.
             The context stays that of the ask.
+        duration : float, optional
+            The trial's seconds, for the history. By default it is the time since the ask.
         """
-        ticket, value = self._ticket(trial), checked_loss(loss)
+        ticket, value = self._ticket(trial), self._checked_loss(loss)
+        if duration is not None:
+            duration = positive(duration, "duration", or_zero=True)
+        with self._lock:
+            inherited = None
+            if self._notes.inherited:
+                self._learner.positions(ticket)  # which checks the ticket
+                inherited = self._notes.inherited.get(ticket)
+            values, signed = {}, None
+            if measured is not None or self._limits.names or inherited:
+                earlier = inherited.measured if inherited else None
+                values = self._limits.read(measured, math.isfinite(value), earlier)
+                signed = self._limits.signed(values)
+            learner, params, positions = self._learner, None, None
+            if played is not None or inherited or self._history is not None:
+                params, positions = self._what_ran(ticket, inherited, played)
+                seed = learner.seed_for(ticket)
+            if inherited and positions is None:
+                self._tell_as_past(ticket, params or {}, value, values)
+            else:
+                learner.tell_played(ticket, self._sign * value, positions, signed)
+            if self._history is not None and params is not None:
+                layout, now = self._layout, time.time()
+                if inherited:
+                    layout = layout_of(self._seeded, self.context, params, values)
+                if duration is None and ticket in self._notes.asked:
+                    duration = max(now - self._notes.asked[ticket], 0.0)
+                row = [operator.index(ticket)] + [seed] * self._seeded
+                row += [*self._context_of(ticket).values(), *params.values(), value]
+                self._history.extend(layout, [[*row, *values.values(), now, duration]])
+            self._notes.forget(ticket)
+
+    def _checked_loss(self, loss: SupportsFloat) -> float:
+        value = checked_loss(loss)
         if self._sign * value == -math.inf:
             raise ValueError(f"a loss of {value} is infinitely good; tell NaN for a failed trial")
-        values, signed = {}, None
-        if measured is not None or self._limits.names:
-            values = self._limits.read(measured, is_needed=math.isfinite(value))
-            signed = self._limits.signed(values)
+        return value
+
+    def _what_ran(
+        self, ticket: int, inherited: Inherited | None, played: Mapping[str, Any] | None
+    ) -> tuple[dict[str, Any], Floats | None]:
+        """A trial's values, and its positions. Those are None if the space does not allow them."""
+        space, positions = self._space, self._learner.positions(ticket)
+        played = {} if played is None else {name: plain(x) for name, x in dict(played).items()}
+        if inherited is None:
+            if played:
+                positions = self._replaced(positions, played, "what was played")
+            params = self._learner.codec.params(positions)
+            played = {n: x for n, x in played.items() if n not in space.ranges | space.choices}
+        else:
+            params = inherited.params
+        for name, value in played.items():
+            if name not in params and name not in space.parameters:
+                raise ValueError(f"{name!r} is not a parameter")
+            json_text(value, f"the played {name!r}")
+        params = params | played
+        if inherited is None:
+            return params, positions
+        if params.keys() == space.parameters.keys() and self._past_values.place(params)[1]:
+            with contextlib.suppress(ValueError):
+                return params, space.positions(params)
+        return params, None
+
+    def _tell_as_past(
+        self, ticket: int, params: dict[str, Any], loss: float, measured: dict[str, float]
+    ) -> None:
+        """As a round, values from outside the space could come to be recommended."""
+        self._learner.close_unlearnt(ticket, loss)
+        if params.keys() == self._space.parameters.keys():
+            self._learn_past([(self._context_of(ticket), params, loss, measured)])
+
+    def add(
+        self,
+        params: Any,
+        loss: SupportsFloat | None = None,
+        *,
+        context: Any = None,
+        measured: Any = None,
+    ) -> int:
+        """Learn from a past measurement, or from a table of them. They do not count as rounds.
+
+        If a row cannot be read, the error names it, and nothing is added.
+
+        Parameters
+        ----------
+        params : mapping, or a table
+            The values that ran, which may be outside the ranges, steps and constraints. A table is
+            a DataFrame, a list of dicts or a mapping of columns, oldest first. It has a column for
+            each parameter, feature and measurement, and one named ``loss``. Others are ignored.
+        loss : float
+            As for `tell`. It is left out for a table, as are `context` and `measured`.
+        context : mapping, pandas row or namedtuple
+            As for `ask`.
+        measured : mapping, pandas row or namedtuple, optional
+            As for `tell`, but any name may be left out.
+
+        Returns
+        -------
+        int
+            How many rows the model was given. It has no place for a value that a `Choice` does not
+            offer, another value of a fixed parameter, or one that is not positive on a log scale.
+            Such rows go into the history only.
+        """
+        if loss is not None:
+            rows = [self._read_past(as_mapping(params), loss, context, measured)]
+        elif context is not None or measured is not None:
+            raise TypeError("add needs a loss; a table has its context and measurements as columns")
+        else:
+            rows = self._read_table(params)
         with self._lock:
-            learner, positions = self._learner, None
-            if played is not None:
-                positions = self._replaced(learner.positions(ticket), played, "what was played")
+            used = self._learn_past(rows)
             if self._history is not None:
-                used = learner.positions(ticket) if positions is None else positions
-                seed = learner.seed_for(ticket)
-            learner.tell_played(ticket, self._sign * value, positions, signed)
-            if self._history is not None:
-                self._history.append(
-                    ticket=[ticket],
-                    loss=[value],
-                    positions=used.tolist(),
-                    seed=[] if seed is None else [seed],
-                    measured=values.values(),
+                own = [None] * (1 + self._seeded)
+                self._history.extend(
+                    self._layout,
+                    (
+                        [*own, *c.values(), *p.values(), x, *m.values(), None, None]
+                        for c, p, x, m in rows
+                    ),
                 )
-            elif self._contexts:
-                del self._contexts[operator.index(ticket)]
+        return used
+
+    def _read_past(self, params: Any, loss: SupportsFloat, context: Any, measured: Any) -> PastRow:
+        names = self._columns.names
+        return (
+            read_context(names, context) if names or context is not None else {},
+            self._past_values.read(params),
+            self._checked_loss(loss),
+            self._limits.read(measured, is_needed=False),
+        )
+
+    def _read_table(self, table: Any) -> list[PastRow]:
+        features, measured, rows = self._columns.names, self._limits.names, list[PastRow]()
+        names = [*self._space.parameters, *features, *measured]
+        if "loss" in names:
+            raise ValueError("a table has its own 'loss', so add this tuner's rows one at a time")
+        for given in table_rows(table, [*names, "loss"]):
+            try:
+                row = as_mapping(given)
+                if (loss := row.get("loss")) is None:
+                    raise ValueError("'loss' is missing; give NaN if the measurement failed")
+                known = {name: row[name] for name in measured if not is_missing(row.get(name))}
+                loss = math.nan if is_missing(loss) else loss
+                rows.append(self._read_past(row, loss, row if features else None, known or None))
+            except (TypeError, ValueError, OverflowError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"row {len(rows)}: {error}") from None
+        return rows
+
+    def _learn_past(self, rows: list[PastRow]) -> int:
+        columns, positions, losses, measured, contexts = self._columns, [], [], [], []
+        for context, params, loss, values in rows:
+            found, is_exact = self._past_values.place(params)
+            if is_exact:
+                positions.append(found)
+                losses.append(self._sign * loss)
+                measured.append(self._limits.signed(values))
+                contexts.append(context)
+        encoded = None
+        if contexts and columns.names:
+            for context in contexts:
+                if unplaced := columns.encode(context)[1]:
+                    columns = columns.including(unplaced)
+                    columns.remember(columns.encode(context)[1])
+            if columns is not self._columns:
+                self._columns, self._learner = columns, self._learner_for(columns)
+            encoded = np.array([columns.encode(context)[0] for context in contexts])
+        if positions:
+            self._learner.add(
+                np.array(positions, float),
+                np.array(losses),
+                context=encoded,
+                measured=np.array(measured),
+            )
+        return len(positions)
+
+    def revised(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        constraints: str | Iterable[str] | None = None,
+        limits: str | Iterable[str] | None = None,
+    ) -> Self:
+        """A new tuner with these in place of the old. This one stays as it is.
+
+        It keeps what was learnt, the history and the open trials. A confirmation is dropped.
+
+        Parameters
+        ----------
+        parameters : dict, optional
+            All of them, such as ``tuner.parameters | {"web": Integer(4, 128)}``.
+        constraints, limits : list of str, optional
+            All of them. An empty list leaves none.
+        """
+        space, new_limits = self._proposed(parameters, constraints, limits)
+        new = copy.copy(self)
+        if not changes(self._space, self._limits, space, new_limits):
+            return new
+        history, notes, has_history = new._history, new._notes, new._history is not None
+        revision = Revision(new._space, new._limits, new._start, space, new_limits)
+        for ticket, params in new._learner.open_params():
+            asked = Inherited(params, new._mark(ticket).hex(), list(self._limits.names))
+            notes.inherited.setdefault(ticket, asked)
+        new._set_up(space, new._columns, new_limits.texts, self.maximize, self.seeded, has_history)
+        new._start, new._learner = revision.start, revision.learner(new._learner)
+        new._history, new._notes = history, notes
+        return new
+
+    def changes(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        constraints: str | Iterable[str] | None = None,
+        limits: str | Iterable[str] | None = None,
+    ) -> list[str]:
+        """What `revised` would change, as a sentence for each difference.
+
+        Parameters
+        ----------
+        parameters, constraints, limits : optional
+            As for `revised`.
+        """
+        return changes(self._space, self._limits, *self._proposed(parameters, constraints, limits))
+
+    def _proposed(
+        self,
+        parameters: Mapping[str, Any] | None,
+        constraints: str | Iterable[str] | None,
+        limits: str | Iterable[str] | None,
+    ) -> tuple[Space, Limits]:
+        space = Space(
+            self._space.parameters if parameters is None else parameters,
+            self.constraints if constraints is None else constraints,
+        )
+        limits = self.limits if limits is None else limits
+        return space, Limits(limits, space.parameters, self.context)
+
+    def confirm(self, rounds: int) -> None:
+        """Spend the next trials on a randomised comparison of the recommendation with the start.
+
+        They come in pairs, one of each in random order. `report` then rests on those losses.
+
+        Parameters
+        ----------
+        rounds : int
+            At least 4. An odd number is rounded up.
+        """
+        with self._lock:
+            self._learner.confirm(rounds)
 
     def _replaced(self, positions: Floats, values: Mapping[str, Any], what: str) -> Floats:
         return self._space.positions(self._learner.codec.params(positions) | dict(values), what)
@@ -247,7 +502,7 @@ class Tuner(Saveable):
         with self._lock:
             ticket = self._ticket(trial)
             self._learner.cancel(ticket)
-            self._contexts.pop(operator.index(ticket), None)
+            self._notes.forget(ticket)
 
     def recommend(self, context: Any = None) -> dict[str, Any]:
         """The best values now, without exploration. It warns if they clearly break a limit.
@@ -295,8 +550,8 @@ class Tuner(Saveable):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The parameters, by name."""
-        return dict(self._space.parameters)
+        """The parameters, by name, as a read-only copy. To change them, use `revised`."""
+        return ReadOnlyParameters(copy.deepcopy(self._space.parameters))
 
     @property
     def constraints(self) -> tuple[str, ...]:
@@ -342,40 +597,54 @@ class Tuner(Saveable):
     def open_trials(self) -> list[Trial]:
         """The trials that wait for their losses, oldest first."""
         with self._lock:
+            inherited = self._notes.inherited
             return [
-                Trial(params, ticket, self._context_of(ticket), seed=self._learner.seed_for(ticket))
+                Trial(
+                    copy.deepcopy(inherited[ticket].params) if ticket in inherited else params,
+                    ticket,
+                    self._context_of(ticket),
+                    seed=self._learner.seed_for(ticket),
+                )
                 for ticket, params in self._learner.open_params()
             ]
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """A dict for each told trial, which pandas reads as is.
+        """A dict for each told trial and added row, which pandas reads as is.
 
-        It has `ticket`, `seed` if there is one, the context, the values, `loss` and what was
-        measured.
+        It has `ticket`, `seed` if there is one, the context, the values, `loss`, what was measured,
+        `time` and `duration`. An added row has None for its ticket, seed, time and duration.
         """
+        with self._lock:
+            return self._kept_history().rows()
+
+    @property
+    def history_columns(self) -> dict[str, NDArray[Any]]:
+        """The history as an array for each name. A row that lacks a value has None."""
+        with self._lock:
+            return self._kept_history().columns(self._layout)
+
+    def _kept_history(self) -> History:
         if self._history is None:
             raise RuntimeError("no history is kept; ask for one with Tuner(..., history=True)")
-        with self._lock:
-            return list(self._history.rows(self._learner.codec.params, self._context_of))
+        return self._history
 
     def _to_tree(self) -> Tree:
         with self._lock:
-            state = self._learner._state()
-            history = None if self._history is None else self._history.to_array()
-            context = self._columns.to_tree() | {"trials": list(self._contexts.items())}
-        described = {name: describe(each) for name, each in self._space.parameters.items()}
-        return {
-            "parameters": json.dumps(described),  # as text, so that no value passes for a tree
-            "constraints": list(self.constraints),
-            "limits": list(self.limits),
-            "maximize": self.maximize,
-            "seeded": self.seeded,
-            "region": to_tree(self._space.region),
-            "start": self._start,
-            "history": history,
-            "state": state,
-        } | ({"context": json.dumps(context)} if self.context else {})
+            context = self._columns.to_tree() | {"trials": list(self._notes.contexts.items())}
+            return (
+                self._space.to_tree()
+                | {
+                    "limits": list(self.limits),
+                    "maximize": self.maximize,
+                    "seeded": self.seeded,
+                    "start": self._start,
+                    "history": None if self._history is None else self._history.to_tree(),
+                    "notes": self._notes.to_text(),
+                    "state": self._learner._state(),
+                }
+                | ({"context": json.dumps(context)} if self.context else {})
+            )
 
     @classmethod
     def _from_tree(cls, tree: Tree, given: Given) -> Self:
@@ -384,10 +653,7 @@ class Tuner(Saveable):
         return tuner
 
     def _restore(self, tree: Tree) -> None:
-        described = json.loads(tree["parameters"])
-        parameters = {name: from_description(**each) for name, each in described.items()}
-        region = from_tree(tree["region"], Given(), ConvexSet)  # type: ignore[type-abstract]
-        space = Space(parameters, tree["constraints"], region)
+        space = Space.from_tree(tree)
         self._start = saved_array(tree, "start", space.size)
         context = json.loads(tree["context"]) if "context" in tree else None
         columns = Columns(()) if context is None else Columns.from_tree(context)
@@ -396,13 +662,9 @@ class Tuner(Saveable):
         self._set_up(space, columns, limits, tree["maximize"], seeded, tree["history"] is not None)
         self._learner = rebuild(GridOptimizer, self._settings() | {"rng": 0}, tree["state"])
         if self._history is not None:
-            self._history.extend(tree["history"])
-        if context is not None:
-            for ticket, values in context["trials"]:
-                self._contexts[operator.index(ticket)] = saved_values(columns.names, values)
-            told = () if self._history is None else self._history.columns()["ticket"].flat
-            if sorted(self._contexts) != sorted([*told, *self._learner.open_tickets]):
-                raise ValueError("the saved contexts are not those of the saved trials")
+            self._history = History.from_tree(tree["history"])
+        text = tree.get("notes", self._notes.to_text())
+        self._notes = Notes.from_saved(text, context, columns.names, self._learner.open_tickets)
 
     def __getstate__(self) -> dict[str, Any]:
         rebuilt = (
@@ -415,7 +677,9 @@ class Tuner(Saveable):
             "_history",
             "_lock",
             "_columns",
-            "_contexts",
+            "_notes",
+            "_layout",
+            "_past_values",
         )
         others = {name: value for name, value in vars(self).items() if name not in rebuilt}
         return {"tree": self._to_tree(), "others": others}

@@ -1,0 +1,161 @@
+"""Reads past measurements, whose values need not be allowed today."""
+
+from __future__ import annotations
+
+import decimal
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bcofast.core.checks import LARGEST
+from bcofast.tuning._space import Space
+from bcofast.tuning.parameters import ON_STEP, Choice, Range, json_text, plain
+
+_ON_STEP = float(ON_STEP)
+
+
+def is_missing(value: Any) -> bool:
+    """pandas' own missing values are recognised without importing it."""
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def as_mapping(row: Any) -> Any:
+    if type(row) is dict:
+        return row
+    if hasattr(type(row), "_asdict"):
+        return row._asdict()
+    if not hasattr(row, "keys"):
+        raise TypeError(f"expected a mapping or a pandas row, not {type(row).__name__}")
+    return dict(row)
+
+
+def table_rows(table: Any, names: Sequence[str]) -> Iterator[Any]:
+    """The rows of a list; or those of a DataFrame or mapping of columns, with only these names."""
+    if not hasattr(table, "keys"):
+        if isinstance(table, str | bytes) or not isinstance(table, Iterable):
+            raise TypeError(
+                "a table is a DataFrame, a list of dicts or a mapping of columns, "
+                f"not {type(table).__name__}"
+            )
+        return iter(table)
+    keys, columns = list(table.keys()), {}
+    if "loss" not in keys:
+        raise ValueError("add needs a loss: add(params, loss), or a table with a column 'loss'")
+    for name in (name for name in names if name in keys):
+        column = table[name]
+        is_column = getattr(column, "ndim", 1) == 1 and isinstance(column, Iterable)
+        if not is_column or isinstance(column, str | bytes | Mapping):
+            raise TypeError(
+                f"the table's {name!r} must be one column, not {column!r:.60}; "
+                "for one row, use add(params, loss)"
+            )
+        is_plain = hasattr(column, "tolist") and getattr(column.dtype, "kind", "") not in "mM"
+        columns[name] = column.tolist() if is_plain else list(column)
+    for name, column in columns.items():
+        if len(column) != len(columns["loss"]):
+            raise ValueError(
+                f"the table's {name!r} has {len(column):,} rows, "
+                f"but its 'loss' has {len(columns['loss']):,}"
+            )
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+class PastValues:
+    """Places values in a space, on its lines but perhaps beyond its ranges, steps and constraints.
+
+    `fixed` has each parameter that has only one value, with that value.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self._parameters = space.parameters
+        self._lines = [
+            (name, *map(float, each._line), each.step is not None, 0 if each.log else -math.inf)
+            for name, each in space.ranges.items()
+        ]
+        self._indices = {
+            name: {value: i for i, value in enumerate(each.values) if type(value) is str}
+            for name, each in space.choices.items()
+        }
+        self.fixed = {
+            name: each.low if isinstance(each, Range) else each
+            for name, each in space.parameters.items()
+            if (each.low == each.high if isinstance(each, Range) else not isinstance(each, Choice))
+        }
+
+    def read(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """A plain value for each parameter. A fixed one that is left out is None."""
+        values = {}
+        for name, each in self._parameters.items():
+            value = row.get(name, math.nan)
+            kind = type(value)
+            if isinstance(each, Range):
+                if not ((kind is float or kind is int) and abs(value) <= LARGEST):
+                    value = _number(value, name)
+                values[name] = float(value)
+            elif kind is str:
+                values[name] = value
+            elif isinstance(each, Choice):
+                if is_missing(value) and not (value is None and None in each.values):
+                    raise _lack(name)
+                index = self._index(name, value)
+                values[name] = plain(value) if index is None else each.values[index]
+            elif is_missing(value):
+                values[name] = None
+            else:
+                json_text(plain(value), repr(name))
+                values[name] = plain(value)
+        return values
+
+    def _index(self, name: str, value: Any) -> int | None:
+        if type(value) is str:
+            return self._indices[name].get(value)
+        try:
+            index: int = self._parameters[name]._position(value, repr(name))
+        except ValueError:
+            return None
+        return index
+
+    def place(self, values: Mapping[str, Any]) -> tuple[list[float], bool]:
+        """The positions, and whether they say all about the values.
+
+        A position is NaN if the value is absent, or if the space has no place for it.
+        """
+        positions, is_exact = [], True
+        for name, origin, step, has_steps, floor in self._lines:
+            value = values.get(name)
+            if type(value) in (float, int) and floor < value and abs(value) <= LARGEST:
+                position = (value - origin) / step
+                if has_steps and abs(position) < 2**53:
+                    whole = round(position)
+                    position = whole if abs(position - whole) <= _ON_STEP else position
+                if abs(position) <= LARGEST:
+                    positions.append(position)
+                    continue
+            positions.append(math.nan)
+            is_exact = False
+        for name in self._indices:
+            index = self._index(name, values[name]) if name in values else None
+            positions.append(math.nan if index is None else index)
+            is_exact &= index is not None
+        for name, value in self.fixed.items():
+            is_exact &= values.get(name) is None or values[name] == value
+        return positions, is_exact
+
+
+def _lack(name: str) -> ValueError:
+    return ValueError(f"{name!r} is missing; give the value that it had, or leave that row out")
+
+
+def _number(value: Any, name: str) -> float:
+    if is_missing(value):
+        raise _lack(name)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real | decimal.Decimal):
+        raise TypeError(f"{name!r} must be a number, not {value!r:.60}")
+    if not abs(value) <= LARGEST:
+        raise ValueError(f"{name!r} must be finite, and at most {LARGEST:g} in size")
+    return float(value)
