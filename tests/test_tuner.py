@@ -208,7 +208,7 @@ def test_history_and_open_trials_survive_saving(tmp_path):
     tuner.save(tmp_path / "state")
     for each in (tuner, bco.load(tmp_path / "state"), copy.deepcopy(tuner)):
         table = pd.DataFrame(each.history)
-        assert list(table) == ["ticket", "x", "c", "k", "loss"]
+        assert list(table) == ["ticket", "x", "c", "k", "loss", "time", "duration"]
         np.testing.assert_array_equal(table["loss"], [0.5, math.nan, math.inf])
         assert table.iloc[0, :4].to_dict() == {"ticket": 3, **trials[3].params}
         assert each.open_trials == trials[:1]

@@ -263,24 +263,26 @@ def test_recommending_changes_nothing():
     assert "typical context of load, region" in repr(tuner)
 
 
-def test_history_and_played_keep_the_context_of_the_ask():
+def test_history_and_played_keep_the_context_of_the_ask(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 5.0)
     tuner = new_tuner(history=True)
     first, second, third = (tuner.ask({"load": t, "region": "eu"}) for t in range(3))
     second.context["load"] = 99
     tuner.tell(np.int64(second.ticket), 2, played={"a": 1, "b": 19})
     tuner.cancel(third)
     tuner.tell(first, 3)
-    played = second.params | {"a": 1, "b": 19}
+    played, times = second.params | {"a": 1, "b": 19}, {"time": 5, "duration": 0}
     assert copy.deepcopy(tuner).history == [
-        {"ticket": 1, "load": 1, "region": "eu", **played, "loss": 2},
-        {"ticket": 0, "load": 0, "region": "eu", **first.params, "loss": 3},
+        {"ticket": 1, "load": 1, "region": "eu", **played, "loss": 2} | times,
+        {"ticket": 0, "load": 0, "region": "eu", **first.params, "loss": 3} | times,
     ]
     assert rows(tuner).tolist() == [[1, 1], [0, 1]]
 
 
 @pytest.mark.parametrize("history", [False, True])
 @pytest.mark.parametrize("rounds", [0, 2, 28])
-def test_copies_continue_bit_for_bit(rounds, history, tmp_path):
+def test_copies_continue_bit_for_bit(rounds, history, tmp_path, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 5.0)
     tuner = new_tuner(history=history)
     play(tuner, range(rounds))
     tuner.save(tmp_path / "tuner")

@@ -193,7 +193,7 @@ def test_the_history_has_the_measurements_as_told():
     ]:
         tuner.tell(tuner.ask(), loss, measured=measured)
     table = pd.DataFrame(tuner.history)
-    assert list(table) == ["ticket", "x", "loss", "p99", "success"]
+    assert list(table) == ["ticket", "x", "loss", "p99", "success", "time", "duration"]
     np.testing.assert_array_equal(table["p99"], [212, 7, math.nan, INF, 3, math.nan])
     np.testing.assert_array_equal(table["success"], [1, 0, 0.5, -INF, math.nan, math.nan])
 
@@ -459,7 +459,8 @@ def service_tuner():
     )
 
 
-def test_everything_together_and_saved_in_the_middle(tmp_path):
+def test_everything_together_and_saved_in_the_middle(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 5.0)
     tuner = service_tuner()
     trials = operate(tuner, range(200))
     copies = [reloaded(tuner, tmp_path), pickle.loads(pickle.dumps(tuner)), copy.copy(tuner)]
@@ -474,7 +475,7 @@ def test_everything_together_and_saved_in_the_middle(tmp_path):
         assert after.params["web"] + after.params["db"] <= 100
         assert after.seed - before.seed in (0, 1)
     columns = ["ticket", "seed", "load", "region", *SERVICE, "loss", "p99", "success"]
-    assert list(tuner.history[0]) == columns
+    assert list(tuner.history[0]) == [*columns, "time", "duration"]
     assert all(row["seed"] == trials[row["ticket"]].seed for row in tuner.history)
     assert re.search("with seeds.*success >= 0.99", repr(tuner), re.DOTALL)
 

@@ -19,7 +19,7 @@ from bcofast.tuning.parameters import Integer
 #: any JSON value, with NaN for None. A "count" is a value that shows a whole number as an int.
 Layout: TypeAlias = tuple[tuple[str, str], ...]
 KINDS = ("measure", "value", "count")
-#: A value that is no number is kept as its place in the text, times this, which is beyond `LARGEST`.
+#: A value that is no number is kept as its place in the text times this, beyond `LARGEST`.
 TEXT_UNIT = 2.0**400
 #: How many texts are remembered, and how many bytes are searched, so that a text is kept only once.
 REMEMBERED, SEARCHED = 4096, 4096

@@ -6,15 +6,27 @@ import decimal
 import math
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
 from bcofast.core.checks import LARGEST
+from bcofast.tuning._context import Columns, read_context
+from bcofast.tuning._learner import checked_loss
+from bcofast.tuning._limits import Limits
 from bcofast.tuning._space import Space
 from bcofast.tuning.parameters import ON_STEP, Choice, Range, json_text, plain
 
+#: The context, the values, the loss and the measurements, as they were read.
+PastRow: TypeAlias = tuple[dict[str, Any], dict[str, Any], float, dict[str, float]]
 _ON_STEP = float(ON_STEP)
+
+
+def checked_outcome(loss: SupportsFloat, sign: float) -> float:
+    value = checked_loss(loss)
+    if sign * value == -math.inf:
+        raise ValueError(f"a loss of {value} is infinitely good; tell NaN for a failed trial")
+    return value
 
 
 def is_missing(value: Any) -> bool:
@@ -145,6 +157,66 @@ class PastValues:
         for name, value in self.fixed.items():
             is_exact &= values.get(name) is None or values[name] == value
         return positions, is_exact
+
+
+class PastReader:
+    """Reads what `Tuner.add` is given. `sign` is -1 for a tuner that maximises."""
+
+    def __init__(
+        self, space: Space, features: tuple[str, ...], limits: Limits, sign: float
+    ) -> None:
+        self._values, self._features = PastValues(space), features
+        self._limits, self._sign = limits, sign
+        self._names = [*space.parameters, *features, *limits.names]
+
+    def row(self, params: Any, loss: SupportsFloat, context: Any, measured: Any) -> PastRow:
+        return (
+            read_context(self._features, context) if self._features or context is not None else {},
+            self._values.read(as_mapping(params)),
+            checked_outcome(loss, self._sign),
+            self._limits.read(measured, is_needed=False),
+        )
+
+    def table(self, table: Any) -> list[PastRow]:
+        if "loss" in self._names:
+            raise ValueError("a table has its own 'loss', so add this tuner's rows one at a time")
+        rows: list[PastRow] = []
+        for given in table_rows(table, [*self._names, "loss"]):
+            try:
+                row = as_mapping(given)
+                if (loss := row.get("loss")) is None:
+                    raise ValueError("'loss' is missing; give NaN if the measurement failed")
+                known = {n: row[n] for n in self._limits.names if not is_missing(row.get(n))}
+                loss = math.nan if is_missing(loss) else loss
+                rows.append(self.row(row, loss, row if self._features else None, known or None))
+            except (TypeError, ValueError, OverflowError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                raise kind(f"row {len(rows)}: {error}") from None
+        return rows
+
+    def for_learner(self, rows: list[PastRow], columns: Columns) -> tuple[Columns, dict[str, Any]]:
+        """Columns with room for the new categories, and the arguments of the learner's `add`.
+
+        It has only the rows that the model can use, and there are no arguments if there are none.
+        """
+        positions, losses, measured, contexts = [], [], [], []
+        for context, params, loss, values in rows:
+            found, is_exact = self._values.place(params)
+            if is_exact:
+                positions.append(found)
+                losses.append(self._sign * loss)
+                measured.append(self._limits.signed(values))
+                contexts.append(context)
+        if not positions:
+            return columns, {}
+        usable: dict[str, Any] = {"x": positions, "loss": losses, "measured": measured}
+        if columns.names:
+            for context in contexts:
+                if unplaced := columns.encode(context)[1]:
+                    columns = columns.including(unplaced)
+                    columns.remember(columns.encode(context)[1])
+            usable["context"] = [columns.encode(context)[0] for context in contexts]
+        return columns, {name: np.array(each, float) for name, each in usable.items()}
 
 
 def _lack(name: str) -> ValueError:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 
+from bcofast.core.checks import Floats
 from bcofast.storage.archive import Tree
 from bcofast.tuning._context import saved_values
+from bcofast.tuning._learner import GridOptimizer
+from bcofast.tuning._past import PastValues
+from bcofast.tuning._space import Space
+from bcofast.tuning.parameters import json_text, plain
 
 
 class Inherited(NamedTuple):
@@ -58,3 +64,38 @@ class Notes:
         ):
             raise ValueError("the saved notes on the open trials are malformed")
         return notes
+
+
+def own_run(
+    space: Space, learner: GridOptimizer, ticket: int, played: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], Floats]:
+    """The values that ran for a trial that was asked in this space, and their positions."""
+    positions = learner.positions(ticket)
+    params = learner.codec.params(positions)
+    if played is None:
+        return params, positions
+    played = dict(played)
+    positions = space.positions(params | played, "what was played")
+    fixed = {name: x for name, x in played.items() if name not in space.ranges | space.choices}
+    return learner.codec.params(positions) | _checked_values(fixed), positions
+
+
+def inherited_run(
+    space: Space, trial: Inherited, played: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], Floats | None]:
+    """The same for an inherited trial. The positions are None if this space does not allow it."""
+    played = {} if played is None else dict(played)
+    for name in played:
+        if name not in trial.params and name not in space.parameters:
+            raise ValueError(f"{name!r} is not a parameter")
+    params = trial.params | _checked_values(played)
+    if params.keys() == space.parameters.keys() and PastValues(space).place(params)[1]:
+        with contextlib.suppress(ValueError):
+            return params, space.positions(params)
+    return params, None
+
+
+def _checked_values(played: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in played.items():
+        json_text(plain(value), f"the played {name!r}")
+    return {name: plain(value) for name, value in played.items()}

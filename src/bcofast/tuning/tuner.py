@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import json
 import math
@@ -11,9 +10,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeAlias
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat
 
 from bcofast.adaptive.optimizer import warn_of_breach
 from bcofast.core.checks import flag, positive
@@ -22,22 +19,18 @@ from bcofast.storage.archive import Tree
 from bcofast.storage.saveable import Given, Saveable, saved_array
 from bcofast.tuning._context import Columns, checked_names, read_context
 from bcofast.tuning._history import History, check_names, layout_of
-from bcofast.tuning._learner import GridOptimizer, checked_loss
+from bcofast.tuning._learner import GridOptimizer
 from bcofast.tuning._limits import Limits
-from bcofast.tuning._past import PastValues, as_mapping, is_missing, table_rows
+from bcofast.tuning._past import PastReader, PastRow, checked_outcome
 from bcofast.tuning._revision import Revision, changes
 from bcofast.tuning._space import Space
-from bcofast.tuning._trials import Inherited, Notes
-from bcofast.tuning.parameters import ReadOnlyParameters, json_text, plain
+from bcofast.tuning._trials import Inherited, Notes, inherited_run, own_run
+from bcofast.tuning.parameters import ReadOnlyParameters
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bcofast.core.checks import Floats, Seed
-
-
-#: The context, the values, the loss and the measurements, as they were read.
-PastRow: TypeAlias = tuple[dict[str, Any], dict[str, Any], float, dict[str, float]]
 
 
 @dataclass(slots=True)
@@ -133,7 +126,8 @@ class Tuner(Saveable):
                 self._seeded,
             )
         self._layout = layout_of(self._seeded, columns.names, space.parameters, measured)
-        self._past_values, self._notes = PastValues(space), Notes()
+        self._past = PastReader(space, columns.names, self._limits, self._sign)
+        self._notes = Notes()
         # It keeps all those in step with the learner, which an ask with a context may replace.
         self._lock = threading.RLock()
 
@@ -238,7 +232,7 @@ class Tuner(Saveable):
         duration : float, optional
             The trial's seconds, for the history. By default it is the time since the ask.
         """
-        ticket, value = self._ticket(trial), self._checked_loss(loss)
+        ticket, value = self._ticket(trial), checked_outcome(loss, self._sign)
         if duration is not None:
             duration = positive(duration, "duration", or_zero=True)
         with self._lock:
@@ -252,9 +246,11 @@ class Tuner(Saveable):
                 values = self._limits.read(measured, math.isfinite(value), earlier)
                 signed = self._limits.signed(values)
             learner, params, positions = self._learner, None, None
-            if played is not None or inherited or self._history is not None:
-                params, positions = self._what_ran(ticket, inherited, played)
-                seed = learner.seed_for(ticket)
+            if inherited:
+                params, positions = inherited_run(self._space, inherited, played)
+            elif played is not None or self._history is not None:
+                params, positions = own_run(self._space, learner, ticket, played)
+            seed = learner.seed_for(ticket) if self._seeded else None
             if inherited and positions is None:
                 self._tell_as_past(ticket, params or {}, value, values)
             else:
@@ -269,37 +265,6 @@ class Tuner(Saveable):
                 row += [*self._context_of(ticket).values(), *params.values(), value]
                 self._history.extend(layout, [[*row, *values.values(), now, duration]])
             self._notes.forget(ticket)
-
-    def _checked_loss(self, loss: SupportsFloat) -> float:
-        value = checked_loss(loss)
-        if self._sign * value == -math.inf:
-            raise ValueError(f"a loss of {value} is infinitely good; tell NaN for a failed trial")
-        return value
-
-    def _what_ran(
-        self, ticket: int, inherited: Inherited | None, played: Mapping[str, Any] | None
-    ) -> tuple[dict[str, Any], Floats | None]:
-        """A trial's values, and its positions. Those are None if the space does not allow them."""
-        space, positions = self._space, self._learner.positions(ticket)
-        played = {} if played is None else {name: plain(x) for name, x in dict(played).items()}
-        if inherited is None:
-            if played:
-                positions = self._replaced(positions, played, "what was played")
-            params = self._learner.codec.params(positions)
-            played = {n: x for n, x in played.items() if n not in space.ranges | space.choices}
-        else:
-            params = inherited.params
-        for name, value in played.items():
-            if name not in params and name not in space.parameters:
-                raise ValueError(f"{name!r} is not a parameter")
-            json_text(value, f"the played {name!r}")
-        params = params | played
-        if inherited is None:
-            return params, positions
-        if params.keys() == space.parameters.keys() and self._past_values.place(params)[1]:
-            with contextlib.suppress(ValueError):
-                return params, space.positions(params)
-        return params, None
 
     def _tell_as_past(
         self, ticket: int, params: dict[str, Any], loss: float, measured: dict[str, float]
@@ -342,11 +307,11 @@ class Tuner(Saveable):
             Such rows go into the history only.
         """
         if loss is not None:
-            rows = [self._read_past(as_mapping(params), loss, context, measured)]
+            rows = [self._past.row(params, loss, context, measured)]
         elif context is not None or measured is not None:
             raise TypeError("add needs a loss; a table has its context and measurements as columns")
         else:
-            rows = self._read_table(params)
+            rows = self._past.table(params)
         with self._lock:
             used = self._learn_past(rows)
             if self._history is not None:
@@ -360,59 +325,13 @@ class Tuner(Saveable):
                 )
         return used
 
-    def _read_past(self, params: Any, loss: SupportsFloat, context: Any, measured: Any) -> PastRow:
-        names = self._columns.names
-        return (
-            read_context(names, context) if names or context is not None else {},
-            self._past_values.read(params),
-            self._checked_loss(loss),
-            self._limits.read(measured, is_needed=False),
-        )
-
-    def _read_table(self, table: Any) -> list[PastRow]:
-        features, measured, rows = self._columns.names, self._limits.names, list[PastRow]()
-        names = [*self._space.parameters, *features, *measured]
-        if "loss" in names:
-            raise ValueError("a table has its own 'loss', so add this tuner's rows one at a time")
-        for given in table_rows(table, [*names, "loss"]):
-            try:
-                row = as_mapping(given)
-                if (loss := row.get("loss")) is None:
-                    raise ValueError("'loss' is missing; give NaN if the measurement failed")
-                known = {name: row[name] for name in measured if not is_missing(row.get(name))}
-                loss = math.nan if is_missing(loss) else loss
-                rows.append(self._read_past(row, loss, row if features else None, known or None))
-            except (TypeError, ValueError, OverflowError) as error:
-                kind = TypeError if isinstance(error, TypeError) else ValueError
-                raise kind(f"row {len(rows)}: {error}") from None
-        return rows
-
     def _learn_past(self, rows: list[PastRow]) -> int:
-        columns, positions, losses, measured, contexts = self._columns, [], [], [], []
-        for context, params, loss, values in rows:
-            found, is_exact = self._past_values.place(params)
-            if is_exact:
-                positions.append(found)
-                losses.append(self._sign * loss)
-                measured.append(self._limits.signed(values))
-                contexts.append(context)
-        encoded = None
-        if contexts and columns.names:
-            for context in contexts:
-                if unplaced := columns.encode(context)[1]:
-                    columns = columns.including(unplaced)
-                    columns.remember(columns.encode(context)[1])
-            if columns is not self._columns:
-                self._columns, self._learner = columns, self._learner_for(columns)
-            encoded = np.array([columns.encode(context)[0] for context in contexts])
-        if positions:
-            self._learner.add(
-                np.array(positions, float),
-                np.array(losses),
-                context=encoded,
-                measured=np.array(measured),
-            )
-        return len(positions)
+        columns, usable = self._past.for_learner(rows, self._columns)
+        if columns is not self._columns:
+            self._columns, self._learner = columns, self._learner_for(columns)
+        if usable:
+            self._learner.add(**usable)
+        return len(usable.get("loss", ()))
 
     def revised(
         self,
@@ -488,9 +407,6 @@ class Tuner(Saveable):
         with self._lock:
             self._learner.confirm(rounds)
 
-    def _replaced(self, positions: Floats, values: Mapping[str, Any], what: str) -> Floats:
-        return self._space.positions(self._learner.codec.params(positions) | dict(values), what)
-
     def cancel(self, trial: Trial | int) -> None:
         """Drop an open trial, whose loss will never come.
 
@@ -540,7 +456,9 @@ class Tuner(Saveable):
             row = self._row(context)
             positions = self._learner.recommend_positions(row)
             if params is not None:
-                positions = self._replaced(positions, params, "what was given")
+                positions = self._space.positions(
+                    self._learner.codec.params(positions) | dict(params)
+                )
             return self._limits.named(self._learner.estimate_limits(positions, row))
 
     def _row(self, context: Any) -> Floats | None:
@@ -679,7 +597,7 @@ class Tuner(Saveable):
             "_columns",
             "_notes",
             "_layout",
-            "_past_values",
+            "_past",
         )
         others = {name: value for name, value in vars(self).items() if name not in rebuilt}
         return {"tree": self._to_tree(), "others": others}
