@@ -26,6 +26,7 @@ from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simpl
 _HOMES = {
     **dict.fromkeys(["Handle", "get_include"], "embedding"),
     **dict.fromkeys(["Choice", "Integer", "Real", "Trial", "Tuner"], "tuning"),
+    "Report": "reporting",
     "load": "saving",
 }
 
@@ -33,6 +34,7 @@ if _typing.TYPE_CHECKING:
     from bcofast import experiments as experiments
     from bcofast import integrations as integrations
     from bcofast.embedding import Handle, get_include
+    from bcofast.reporting import Report
     from bcofast.saving import load
     from bcofast.tuning import Choice, Integer, Real, Trial, Tuner
 else:  # a type checker that saw __getattr__ would accept any misspelt name
@@ -79,6 +81,7 @@ __all__ = [
     "Pseudo1dLearner",
     "Pseudo1dOGD",
     "Real",
+    "Report",
     "Result",
     "Simplex",
     "Trace",

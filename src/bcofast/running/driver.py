@@ -67,6 +67,7 @@ def run(
     callback_every: int | None = None,
     progress: bool | None = None,
     stop: threading.Event | None = None,
+    tolerance: float | None = None,
 ) -> Result:
     """Play `rounds` rounds in the compiled loop, exactly as `ask` and `tell` would.
 
@@ -106,8 +107,17 @@ def run(
         Whether a run longer than a second shows a bar. By default it does on a terminal.
     stop : threading.Event, optional
         Another thread may set it to end the run early.
+    tolerance : float, optional
+        For an `Optimizer`: stop once its report's `remaining` is under this many units of loss.
     """
+    from bcofast.reporting.snapshot import Snapshot
+    from bcofast.reporting.stopping import StoppingRule
+
     checked_learner(learner)
+    reporter = learner if isinstance(learner, Optimizer) else None
+    rule = None if tolerance is None else StoppingRule(tolerance)
+    if rule and reporter is None:
+        raise TypeError(f"a tolerance needs an Optimizer, not {type(learner).__name__}")
     rounds = count(rounds, "rounds", least=0)
     if isinstance(loss, Environment):
         if contexts is not None:
@@ -133,7 +143,7 @@ def run(
     blocks = context_blocks(contexts, learner, rounds)
     loop = Loop(learner, native or loss, blocks, best, marks)
 
-    def result(is_final: bool) -> Result:
+    def result(is_final: bool, converged: bool = False) -> Result:
         rows = loop.records[: loop.recorded]
         regrets = rows[:, 2] if compared else None
         played = rows[:, 3:] if plays_point else rows[:, 3]
@@ -145,19 +155,25 @@ def run(
         # Only the end of the run warns of a limit that no point has kept.
         is_quiet = learner.measured_size and not is_final
         x = Learner.recommend(learner) if is_quiet else learner.recommend()
-        return Result(x, *totals, kept, learner.regret_bound)
+        snapshot = None if reporter is None else Snapshot(reporter)
+        if snapshot and is_final:
+            snapshot.keep()
+        return Result(x, *totals, kept, learner.regret_bound, converged, snapshot)
 
+    converged = False
     with loop, _progress_bar(rounds, progress) as show, _interrupts(native is not None) as check:
         while loop.t < rounds and not (stop is not None and stop.is_set()):
             pause = min(rounds, (loop.t // every + 1) * every)
-            loop.advance(pause)
+            loop.advance(min(pause, rule.due) if rule else pause)
             check()
             show(loop.t)
             if callback is not None and loop.t == pause and callback(result(False)):
                 break
+            if rule and reporter and (converged := rule.is_met(loop.t, reporter.report)):
+                break
     if loop.t and loop.failed == loop.t:
         warnings.warn("every loss was NaN, so nothing was learnt", RuntimeWarning, stacklevel=2)
-    return result(True)
+    return result(True, converged)
 
 
 def minimize(
@@ -169,6 +185,7 @@ def minimize(
     limits: ArrayLike | None = None,
     max_step: ArrayLike | None = None,
     seeded: bool | None = None,
+    tolerance: float | None = None,
     rng: Seed = None,
     **options: Any,
 ) -> Result:
@@ -194,6 +211,9 @@ def minimize(
     seeded : bool, optional
         Whether to call ``fun(x, seed=seed)``, and compare the points that share a seed. By
         default it does if `fun` has a parameter `seed`, whose default is absent or None.
+    tolerance : float, optional
+        Stop once more tuning is unlikely to gain this many units of loss. The result's
+        `converged` says whether it did.
     rng : seed or Generator, optional
     **options
         Passed to `run`.
@@ -211,7 +231,7 @@ def minimize(
     if is_python:
         loss = (lambda t, x, seed: fun(x, seed=seed)) if seeded else (lambda t, x: fun(x))
     learner = Optimizer(domain, x0=x0, limits=limits, max_step=max_step, seeded=seeded, rng=rng)
-    return run(learner, loss, rounds, **options)
+    return run(learner, loss, rounds, tolerance=tolerance, **options)
 
 
 def _trace_marks(rounds: int, trace: int | str | None, dim: int) -> NDArray[np.int64]:

@@ -14,6 +14,9 @@ from bcofast.core.checks import Floats
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from bcofast.reporting import Report
+    from bcofast.reporting.snapshot import Snapshot
+
 
 @dataclass(frozen=True, eq=False)
 class Trace:
@@ -60,6 +63,8 @@ class Result:
     trace : Trace
     regret_bound : float
         The learner's, at the end.
+    converged : bool
+        Whether the run stopped because less than its `tolerance` was left to gain.
     """
 
     x: Floats
@@ -69,11 +74,21 @@ class Result:
     regret: float | None
     trace: Trace = field(repr=False)
     regret_bound: float = field(default=np.inf, repr=False)
+    converged: bool = False
+    _snapshot: Snapshot | None = field(default=None, repr=False)
 
     @property
     def success(self) -> bool:
         """Whether any round gave a loss to learn from."""
         return self.failed < self.rounds
+
+    def report(self) -> Report:
+        """How much better `x` is than the start. Later rounds of the learner do not change it."""
+        if self._snapshot is None:
+            raise TypeError(
+                "only a run of an Optimizer has a report; other learners keep no rounds"
+            )
+        return self._snapshot.report()
 
     def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Draw regret against rounds, or the losses if there is no comparator.
