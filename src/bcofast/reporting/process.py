@@ -7,78 +7,123 @@ weight is the mode of its posterior on a log scale, found by MacKay's fixed-poin
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bcofast.core.checks import Floats
 
-ITERATIONS = 16
+ITERATIONS = 14
 #: A weight's prior density is its power of SHAPE, on a log scale, so that none collapses to zero.
-SHAPE = 0.25
+SHAPE = 0.1
 #: The prior falls off beyond this multiple of the variance of the data.
 CEILING = 8.0
 #: A residual beyond this many deviations widens its own noise, until it is only that many.
 OUTLIER = 2.7
 #: The degrees of freedom of the Student prior on a feature's coefficient.
 SPARSITY = 2.0
-#: With more features than this in a group, they all keep one variance.
-MOST_RANKED = 128
 #: The least noise variance, as a share of a row's prior variance. It keeps the matrix definite.
 JITTER = 1e-11
 
 
-class Process:
-    """A fit to `targets`, whose variance should be about 1.
+class Design(NamedTuple):
+    """The data, and the terms of their covariance. The variance of `targets` should be about 1.
 
     `kernels` has a matrix for each term, `features` a matrix of columns for each group, and
     `noises` a row of variances for each kind of noise. The columns of `levels` have flat priors.
+    A target that `is_trusted` marks is never taken for an outlier.
     """
 
-    def __init__(
-        self,
-        targets: Floats,
-        kernels: Sequence[Floats],
-        features: Sequence[Floats],
-        noises: Floats,
-        levels: Floats,
-    ) -> None:
-        n, first, last = len(targets), len(kernels), len(kernels) + len(features)
-        ranked = [k for k, group in enumerate(features) if 1 < group.shape[1] <= MOST_RANKED]
-        stack = np.array([*kernels, *(group @ group.T for group in features)]).reshape(last, -1)
-        sizes = np.r_[stack[:, :: n + 1].mean(axis=1), noises.mean(axis=1)]
-        is_used = sizes > 1e-100
-        weights = is_used / np.maximum(sizes, 1e-100) / len(sizes)
-        relevance, inflation = [np.ones(group.shape[1]) for group in features], np.ones(n)
-        for iteration in range(ITERATIONS + 1):
-            covariance = (weights[:last] @ stack).reshape(n, n)
-            usual = weights[last:] @ noises + JITTER * (covariance.diagonal() + JITTER)
-            noise = usual * inflation
-            covariance.flat[:: n + 1] += noise
-            precision, self.to_levels = _restricted_inverse(covariance, levels)
-            dual = precision @ targets
-            if iteration == ITERATIONS:
-                break
-            inflated = noises * inflation
-            fits = np.r_[(stack.reshape(-1, n) @ dual).reshape(last, n) @ dual, inflated @ dual**2]
-            traces = np.r_[stack @ precision.ravel(), inflated @ precision.diagonal()]
-            for k in ranked:
-                group, prior = features[k], weights[first + k] * relevance[k]
-                known = prior * np.einsum("ij,ij->j", group, precision @ group)
-                signal = relevance[k] * prior * (dual @ group) ** 2
-                relevance[k] = (SPARSITY + signal) / (SPARSITY + known.clip(0, 1))
-                stack[first + k] = ((group * relevance[k]) @ group.T).ravel()
-            ratios = (weights * fits.clip(0) + 2 * SHAPE) / (
-                weights * (traces.clip(0) + sizes / CEILING) + 1e-12
+    targets: Floats
+    kernels: Floats
+    features: Sequence[Floats]
+    noises: Floats
+    levels: Floats
+    is_trusted: NDArray[np.bool_]
+
+
+class Process:
+    """A fit to a design. It may take its weights from an `earlier` fit, to a part of the rows."""
+
+    weights: Floats
+    relevance: Floats
+
+    def __init__(self, design: Design, earlier: Process | None = None) -> None:
+        self._design, self._columns = design, np.hstack(design.features)
+        counts = [group.shape[1] for group in design.features]
+        self._groups = np.repeat(np.arange(len(counts)), counts)
+        self._ends = np.cumsum([len(design.kernels), len(counts)])
+        self._sizes = np.r_[
+            np.einsum("kii->k", design.kernels),
+            self._by_group((self._columns**2).sum(axis=0)),
+            design.noises.sum(axis=1),
+        ] / len(design.targets)
+        self._inflation = np.ones(len(design.targets))
+        if earlier:
+            self.weights, self.relevance = earlier.weights, earlier.relevance
+        else:
+            self.weights = 1 / np.where(
+                self._sizes > 1e-100, self._sizes * len(self._sizes), np.inf
             )
-            weights = weights * ratios.clip(1e-3, 10) ** 0.85
-            if iteration >= 2:
-                squares = (noise * dual) ** 2 + noise * (1 - noise * precision.diagonal())
-                inflation = np.maximum(1, squares / usual / OUTLIER**2)
-        self.kernel_weights = weights[:first]
-        self.feature_weights = [w * r for w, r in zip(weights[first:last], relevance, strict=True)]
-        self.precision, self.dual, self.noise = precision, dual, noise
-        #: The degrees of freedom that are left for the noise.
-        self.freedom = max(1.0, float(noise @ precision.diagonal()))
+            self.relevance = np.ones(len(self._groups))
+        self._solve()
+        for iteration in range(1 if earlier else ITERATIONS):
+            if earlier or iteration >= 2:
+                self._find_outliers()
+            if not earlier:
+                self._reweigh()
+            self._solve()
+
+    @property
+    def feature_variances(self) -> Floats:
+        return self.weights[self._ends[0] + self._groups] * self.relevance
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom that are left for the noise."""
+        return max(1.0, float(self._noise @ self.precision.diagonal()))
+
+    def _by_group(self, values: Floats) -> Floats:
+        return np.bincount(self._groups, values, len(self._design.features)).astype(float)
+
+    def _solve(self) -> None:
+        design = self._design
+        covariance = np.tensordot(self.weights[: self._ends[0]], design.kernels, 1)
+        covariance += (self._columns * self.feature_variances) @ self._columns.T
+        self._usual = self.weights[self._ends[1] :] @ design.noises
+        self._usual += JITTER * covariance.diagonal() + JITTER**3
+        self._noise = self._usual * self._inflation
+        covariance.flat[:: len(covariance) + 1] += self._noise
+        self.precision, to_levels = _restricted_inverse(covariance, design.levels)
+        self.dual, self.levels = self.precision @ design.targets, to_levels @ design.targets
+
+    def _find_outliers(self) -> None:
+        noise = self._noise
+        squares = (noise * self.dual) ** 2 + noise * (1 - noise * self.precision.diagonal())
+        inflation = np.maximum(1, squares / self._usual / OUTLIER**2)
+        self._inflation = np.where(self._design.is_trusted, 1, inflation)
+
+    def _reweigh(self) -> None:
+        """Each weight grows if its term explains more than it would be expected to by chance."""
+        kernels, dual, precision = self._design.kernels, self.dual, self.precision
+        noises = self._design.noises * self._noise / self._usual
+        explained = self.relevance * (dual @ self._columns) ** 2
+        expected = self.relevance * np.einsum("ij,ij->j", self._columns, precision @ self._columns)
+        fits = np.r_[kernels @ dual @ dual, self._by_group(explained), noises @ dual**2]
+        traces = np.r_[
+            np.tensordot(kernels, precision),
+            self._by_group(expected),
+            noises @ precision.diagonal(),
+        ]
+        shared = self.weights[self._ends[0] + self._groups]
+        self.relevance = (SPARSITY + self.relevance * shared * explained) / (
+            SPARSITY + (shared * expected).clip(0, 1)
+        )
+        ratios = (self.weights * fits.clip(0) + 2 * SHAPE) / (
+            self.weights * (traces.clip(0) + self._sizes / CEILING) + 1e-12
+        )
+        self.weights = self.weights * ratios.clip(1e-3, 10) ** 0.9
 
 
 def _restricted_inverse(covariance: Floats, levels: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """What more tuning could still gain: an upper quantile, over draws from the model's posterior.
 
-A convex loss that has begun to rise along a ray never falls again. So each draw is followed along
-rays from the recommendation until it rises, and the falls along a basis of directions are added.
+The slope of a convex loss never falls along a ray. So each draw is followed along rays from the
+recommendation at the greatest slope so far, and the falls along a basis of directions are added.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from bcofast.reporting.evidence import Evidence, Table
 from bcofast.reporting.surface import Surface
 from bcofast.reporting.terms import Terms
 
-DRAWS, QUANTILE = 200, 0.95
+DRAWS, QUANTILE = 400, 0.9
 #: The points on a ray, and how many times further than the recent trials the last one lies.
 STEPS, REACH = 6, 12.0
 #: Of more axes than this, an even sample stands for all.
@@ -76,8 +76,9 @@ class _Rays:
         actions = np.tile(self.action, (len(basis), 2 * STEPS, 1))
         actions[..., numbers] += np.r_[lengths, -lengths][:, None] * basis[:, None]
         losses = self.draw(actions).reshape(DRAWS, len(basis), 2, STEPS)
-        has_risen = np.logical_or.accumulate(np.diff(losses, prepend=0) > self.rounding, axis=-1)
-        return np.asarray(-np.where(has_risen, 0, losses).min(axis=(2, 3)).clip(max=0).sum(axis=1))
+        steps = np.diff(lengths, prepend=0)
+        slopes = np.maximum.accumulate(np.diff(losses, prepend=0) / steps, axis=-1)
+        return np.asarray(-(slopes.clip(max=0) @ steps).min(axis=2).sum(axis=1))
 
     def along_choices(self) -> Floats:
         total, choices = np.zeros(DRAWS), np.flatnonzero(self.is_choice)
@@ -101,7 +102,6 @@ class _Rays:
         flat[self.is_over(flat)] = self.action
         actions = np.insert(flat.reshape(actions.shape), 0, self.action, axis=1)
         means, factors = self.surface.contrasts(actions, self.context, from_first(points))
-        self.rounding = 1e-5 * abs(factors).max(axis=(1, 2))[:, None, None]
         noise = factors @ self.rng.standard_normal((batches, points, DRAWS))
         return np.asarray(means + noise.transpose(2, 0, 1))
 

@@ -14,9 +14,14 @@ from numpy.typing import NDArray
 
 from bcofast.core.checks import Floats
 from bcofast.reporting.evidence import Evidence, Table
-from bcofast.reporting.process import Process
+from bcofast.reporting.process import Design, Process
 
-MOST_ROWS, MOST_PAST_ROWS = 280, 80
+#: The variances are fitted to the first number of rows, and the surface to the second.
+FITTED_ROWS, MOST_ROWS, MOST_PAST_ROWS = 256, 640, 200
+#: Knots on each axis, where the loss may have a kink; fewer if there would be too many in all.
+KNOTS, MOST_FEATURES = 9, 128
+#: It takes this many losses at the start to tell an outlier from a start that is just bad.
+REPLICATES = 3
 #: Rounds on each side of a measurement of the start, which show the level at that time.
 NEIGHBOURS = 4
 #: Rounds are thinned in blocks, which keeps together those that share a level or a seed.
@@ -40,43 +45,47 @@ class Surface:
     def __init__(self, evidence: Evidence, rounds: Table, epoch_start: float) -> None:
         self._evidence, self._origin = evidence, evidence.locate(evidence.best)[0]
         past = evidence.past[np.isfinite(evidence.past.losses)]
-        past = past[_evenly(len(past), max(MOST_PAST_ROWS, MOST_ROWS - len(rounds)))]
-        self.rounds = rounds[_chosen(evidence, rounds, MOST_ROWS - len(past))]
-        table = self.rounds.joined(past)
-        self._find_scales(table)
-        self._inputs = self._scaled(table.actions, table.contexts)
-        self._center = float(np.median(self.rounds.losses[-20:]))
-        targets = table.losses - self._center
-        usual = float(np.quantile(abs(targets), 0.9)) or float(abs(targets).max()) or 1e-100
-        targets = (targets / usual).clip(-FARTHEST, FARTHEST)
-        spread = float(np.sqrt(np.mean(targets**2))) or 1.0
-        self._unit, self._targets = usual * spread, targets / spread
-
-        is_past = np.arange(len(table)) >= len(self.rounds)
-        ages = np.where(is_past, 0, rounds.times[-1] - table.times)
-        is_old = ~is_past & (table.times < min(epoch_start, rounds.times[-1]))
-        effects = list(self._effect_kernels(self._inputs, self._inputs))
-        features = self._effect_features(self._inputs)
-        self._effect_count, self._feature_count = len(effects), len(features)
-        self._level_kernels = [k * np.outer(~is_past, ~is_past) for k in _time_kernels(ages)]
-        others = list(_changes(effects, ages, table.seeds, [is_old, is_past]))
-        if table.contexts.size:
-            context = self._inputs.context
-            features += [context, context**2]
-            others.append(_similarity(context, context))
-        distances = (self._inputs.x**2).sum(axis=1)
-        noises = [np.ones(len(table)), distances, distances**2, is_past]
-        levels = [np.ones(len(table)), *(each for each in (is_old, is_past) if each.any())]
-        self._levels = np.transpose(levels)
-        self._features = features[: self._feature_count]
-        self._fit = Process(
-            self._targets,
-            [*effects, *self._level_kernels, *others],
-            features,
-            np.array(noises, float),
-            self._levels,
-        )
+        self._now, self._epoch_start = rounds.times[-1], min(epoch_start, rounds.times[-1])
+        fit = None
+        for most in FITTED_ROWS, MOST_ROWS:
+            room = min(MOST_PAST_ROWS, max(most // 4, most - len(rounds)))
+            added = past[_evenly(len(past), room)]
+            self.rounds = rounds[_chosen(evidence, rounds, most - len(added))]
+            table = self.rounds.joined(added)
+            if fit is None:
+                self._find_scales(table)
+                self._has_old = bool((self.rounds.times < self._epoch_start).any())
+            self._design = self._design_for(table)
+            fit = self._fit = Process(self._design, fit)
+            if len(rounds) + len(past) <= most:
+                break
         self.freedom = self._fit.freedom
+
+    def _design_for(self, table: Table) -> Design:
+        """Its kernels are those of the effect, then those of the level, and then the others."""
+        inputs = self._inputs = self._scaled(table.actions, table.contexts)
+        is_past = np.arange(len(table)) >= len(self.rounds)
+        ages = np.where(is_past, 0, self._now - table.times)
+        is_old = ~is_past & (table.times < self._epoch_start) & self._has_old
+        states = [each for each in (is_old, is_past) if each.any()]
+        effects = list(self._effect_kernels(inputs, inputs))
+        moving = [kernel * np.outer(~is_past, ~is_past) for kernel in _time_kernels(ages)]
+        self._moving = slice(len(effects), len(effects) + len(moving))
+        kernels = [*effects, *moving, *_changes(effects, ages, table.seeds, states)]
+        features = self._effect_features(inputs)
+        if table.contexts.size:
+            features += [inputs.context, inputs.context**2]
+            kernels.append(_similarity(inputs.context, inputs.context))
+        distances = (inputs.x**2).sum(axis=1)
+        is_start = self._evidence.is_start(table.actions)
+        return Design(
+            targets=((table.losses - self._center) / self._unit).clip(-FARTHEST, FARTHEST),
+            kernels=np.array(kernels),
+            features=features,
+            noises=np.array([np.ones(len(table)), distances, distances**2, is_past]),
+            levels=np.transpose([np.ones(len(table)), *states]),
+            is_trusted=is_start & ((is_start & ~is_old & ~is_past).sum() < REPLICATES),
+        )
 
     def _find_scales(self, table: Table) -> None:
         evidence = self._evidence
@@ -90,6 +99,14 @@ class Surface:
         self._context_mean = contexts.mean(axis=0).filled(0)
         self._context_scale = contexts.std(axis=0).filled(0)
         self._context_scale[self._context_scale <= 1e-14 * abs(self._context_mean)] = np.inf
+        self._start = (evidence.locate(evidence.start)[0] - self._origin) / self._widths
+        numbers = self._scaled(table.actions, table.contexts).x[:, : evidence.curved]
+        count = min(KNOTS, MOST_FEATURES // max(1, evidence.curved))
+        self._knots = np.quantile(numbers, (np.arange(count) + 0.5) / count, axis=0)
+        self._center = float(np.median(self.rounds.losses[-20:]))
+        sizes = abs(table.losses - self._center)
+        usual = float(np.quantile(sizes, 0.9) or sizes.max()) or 1e-100
+        self._unit = usual * float(np.sqrt(np.mean((sizes / usual).clip(0, FARTHEST) ** 2)) or 1)
 
     def _scaled(self, actions: Floats, contexts: Floats) -> Inputs:
         shape = actions.shape[:-1]
@@ -105,17 +122,29 @@ class Surface:
         left, right = (a.x**2).sum(axis=-1)[..., None], (b.x**2).sum(axis=-1)[..., None, :]
         apart = np.sqrt(np.maximum(left + right - 2 * inner - 1e-14 * left - 1e-14 * right, 0))
         rough = (np.sqrt(left) + np.sqrt(right) - apart) / 2  # Lévy's Brownian motion
-        yield from (inner, rough, inner * inner, inner * rough)
+        # The kernel ((a - s) . (b - s))**2 about the start s, for differences from the origin.
+        s = self._start
+        along_a, along_b = 2 * (a.x @ s)[..., None], 2 * (b.x @ s)[..., None, :]
+        quadratic = inner * (inner - along_a - along_b + 2 * s @ s) + along_a * along_b / 2
+        yield from (inner, rough, quadratic, inner * rough)
         if a.context.size:
             similar = _similarity(a.context, b.context)
             yield from (inner * (a.context @ b.context.mT), inner * similar, rough * similar)
 
     def _effect_features(self, inputs: Inputs) -> list[Floats]:
-        """Each axis has a slope, a curvature and a kink; and all share a bowl and a cone."""
-        x, numbers = inputs.x, inputs.x[..., : self._evidence.curved]
-        bowl = (numbers**2).sum(axis=-1, keepdims=True)
-        features = [x, numbers**2, abs(numbers), bowl, np.sqrt(bowl)]
-        if 0 < x.shape[-1] * inputs.context.shape[-1] <= 128:
+        """Each axis has a slope, a curvature and kinks; all share a bowl; the start has its own.
+
+        The slopes are those at the start. At the recommendation the learner has made them look
+        small, so a prior that was fitted there would be sure that nothing is left to gain.
+        """
+        x, curved = inputs.x, self._evidence.curved
+        numbers = x[..., :curved]
+        squares = numbers * (numbers - 2 * self._start[:curved])
+        kinks = abs(numbers[..., None, :] - self._knots) - abs(self._knots)
+        is_start = (x == self._start).all(axis=-1, keepdims=True) & self._start.any()
+        features = [x, squares, squares.sum(axis=-1, keepdims=True), is_start * 1.0]
+        features.append(kinks.reshape(*x.shape[:-1], self._knots.size))
+        if 0 < x.shape[-1] * inputs.context.shape[-1] <= MOST_FEATURES:
             products = x[..., :, None] * inputs.context[..., None, :]
             features.append(products.reshape(*x.shape[:-1], -1))
         return features
@@ -123,12 +152,11 @@ class Surface:
     def _covariance(self, a: Inputs, b: Inputs) -> Floats:
         """The prior's, for the effect of the action."""
         fit = self._fit
-        kernels = zip(fit.kernel_weights, self._effect_kernels(a, b), strict=False)
-        total = sum(weight * kernel for weight, kernel in kernels)
-        groups = zip(
-            fit.feature_weights, self._effect_features(a), self._effect_features(b), strict=False
-        )
-        return np.asarray(total + sum((left * w) @ right.mT for w, left, right in groups))
+        left, right = (np.concatenate(self._effect_features(each), axis=-1) for each in (a, b))
+        total = (left * fit.feature_variances[: left.shape[-1]]) @ right.mT
+        for weight, kernel in zip(fit.weights, self._effect_kernels(a, b), strict=False):
+            total += weight * kernel
+        return np.asarray(total)
 
     def contrasts(
         self, actions: Floats, contexts: Floats, weights: Floats
@@ -150,14 +178,13 @@ class Surface:
     def level(self) -> Floats:
         """The recommendation's mean loss at the time of each of `rounds`."""
         fit, count = self._fit, len(self.rounds)
-        weights = fit.kernel_weights[self._effect_count :]
-        moving = sum(w * k @ fit.dual for w, k in zip(weights, self._level_kernels, strict=False))
-        level = self._levels @ fit.to_levels @ self._targets + moving
+        moving = fit.weights[self._moving] @ (self._design.kernels[self._moving] @ fit.dual)
+        level = self._design.levels @ fit.levels + moving
         if self._inputs.context.size:  # the contexts' own effect has no reason to average zero
             evidence = self._evidence
             policy = self._scaled(evidence.policy, evidence.contexts)
             effect = self._covariance(self._inputs, self._inputs) @ fit.dual
-            rest = self._targets - level - effect
+            rest = self._design.targets - level - effect
             level += (
                 rest[:count].mean() + (self._covariance(policy, self._inputs) @ fit.dual).mean()
             )
