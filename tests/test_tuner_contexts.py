@@ -62,7 +62,7 @@ def saved(tuner):
 def rows(tuner):
     """The contexts that the learner has: the observations', and then the open asks'."""
     state = tuner._learner._state()
-    both = np.vstack([state["observations"]["actions"], state["tickets"]["memos"]])
+    both = np.vstack([state["observations"]["actions"], state["tickets"]["memos"][:, :-1]])
     return both[:, len(PARAMETERS) :]
 
 

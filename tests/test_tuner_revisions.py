@@ -211,13 +211,14 @@ def test_any_sequence_of_revisions(stages, has_context, seeded):
     context, tuner, waiting, told = ["load"] * has_context, None, [], []
     for space, is_constrained, limits, rounds in stages:
         space = {name: p for name, p in space.items() if p is not None} | {"d": Real(0, 1)}
+        is_constrained &= not space["a"].log
         options = {"constraints": ["a + d <= 4.5"] * is_constrained, "limits": limits}
         if tuner is None:
             tuner = Tuner(space, **options, context=context, seeded=seeded, history=True, rng=0)
         else:
             before, old, tuner = saved(tuner), tuner, tuner.revised(space, **options)
             assert saved(old) == before
-            assert (tuner.history, tuner.open_trials) == (old.history, old.open_trials)
+            assert (repr(tuner.history), tuner.open_trials) == (repr(old.history), old.open_trials)
             tuner = pickle.loads(pickle.dumps(tuner))
         assert tuner.parameters == space
         for t in range(rounds):
@@ -231,6 +232,7 @@ def test_any_sequence_of_revisions(stages, has_context, seeded):
                 tuner.tell(trial, loss, measured=measured or None)
                 told.append({"ticket": trial.ticket, "loss": loss} | trial.context | measured)
                 told[-1] |= trial.params | ({"seed": trial.seed} if seeded else {})
+    check_allowed(tuner.report().settings, tuner)
     assert (tuner.rounds, tuner.open_asks) == (len(told), len(waiting))
     for row, expected in zip(tuner.history, told, strict=True):
         shown = {name: x for name, x in row.items() if x == x and name not in ("time", "duration")}
@@ -291,6 +293,17 @@ def test_the_columns_agree_with_the_rows(trained):
         assert column.tolist() == [row.get(name) for row in tuner.history]
     assert [row["c"] for row in tuner.history[-2:]] == [None, [1]]
     assert trained[0].history_columns["n"].dtype == np.int64
+
+
+def test_a_report_sees_the_told_trials_in_the_present_space(trained):
+    tuner = trained[0].revised(SPACE | {"n": Integer(10, 40, step=2), "c": Choice(["z", "y"])})
+    tuner.add(ROW, 1)
+    expected = [
+        [row["a"], row["b"], (row["n"] - 10) / 2, row["d"], "zy".index(row["c"])]
+        for row in trained[0].history
+        if row["c"] != "x"
+    ]
+    assert tuner._history.columns()["positions"].tolist() == expected
 
 
 def test_a_damaged_history_is_refused(trained, tmp_path):

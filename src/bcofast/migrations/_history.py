@@ -11,7 +11,8 @@ from bcofast.tuning._space import Space
 def tuner_history(tree: Tree) -> Tree | None:
     if tree["history"] is None:
         return None
-    space, history = Space.from_tree(tree), History()
+    space = Space.from_tree(tree)
+    history = History(space)
     params, rows = Codec(space).params, tree["history"].reshape(-1, 2 + space.size)
     history.extend(
         layout_of(False, (), space.parameters, ()),

@@ -39,7 +39,7 @@ cdef class Grid(Stateful):
         self.margins = self.hold(MARGIN * (has_slack & ~program.exact))
         self.tolerances = self.hold(errors * ~has_slack)
 
-        linked = np.unique(columns)
+        linked = np.flatnonzero(program.rows.any(axis=0))  # np.unique would import numpy.ma
         self.linked, self.linked_discrete = len(linked), program.discrete[linked].sum()
         linked = linked[np.argsort(~program.discrete[linked], kind="stable")]
         self.constrained, self.order = self.hold_ints(linked), self.keep_ints(None, self.linked)

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from bcofast.core.checks import LARGEST, Floats
 from bcofast.storage.archive import Tree
+from bcofast.tuning._past import PastValues
+from bcofast.tuning._space import Space
 from bcofast.tuning.parameters import Integer
 
 #: Each column's name and kind. A "measure" holds any float, and shows NaN as it is. A "value" holds
@@ -50,9 +52,13 @@ def layout_of(
 
 
 class History:
-    """Rows in the user's own values and signs. Those in a run with one layout form a block."""
+    """Rows in the user's own values and signs. Those in a run with one layout form a block.
 
-    def __init__(self) -> None:
+    `space` is the present one.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
         self._blocks: list[tuple[Layout, array[float]]] = []
         self._text = bytearray(b"\n")  # a line of JSON for each value that is no number
         self._codes: dict[str, float] = {}
@@ -121,7 +127,33 @@ class History:
             for row in zip(*(column.tolist() for column in table.values()), strict=True)
         ]
 
-    def columns(self, layout: Layout) -> dict[str, NDArray[Any]]:
+    def columns(self) -> dict[str, Floats]:
+        """The told trials' `loss` and `positions`, without those that the space has no place for."""
+        parts, size = [np.empty((0, 1 + self.space.size))], self.space.size
+        past, tuned = PastValues(self.space), [*self.space.ranges, *self.space.choices]
+        for layout, cells in self._blocks:
+            kinds, rows = dict(layout), np.array(cells).reshape(-1, len(layout))
+            if not kinds.keys() >= {*tuned}:
+                continue
+            told = dict(zip(kinds, rows[~np.isnan(rows[:, 0])].T, strict=True))
+            part = np.column_stack([told[name] for name in ("loss", *tuned)])
+            for j, name in enumerate(tuned):
+                cell = part[:, 1 + j]
+                if name in self.space.ranges:
+                    each = self.space.ranges[name]
+                    origin, step = map(float, each._line)
+                    is_placed = (np.abs(cell) <= LARGEST) & ((cell > 0) | (not each.log))
+                    cell[:] = np.where(is_placed, (cell - origin) / step, np.nan)
+                    cell[:] = cell.round(9) if each.step else cell
+                else:
+                    codes, which = np.unique(cell, return_inverse=True)
+                    values = self._values(codes, kinds[name]).tolist()
+                    cell[:] = np.array([past.index(name, x) for x in values], float)[which]
+            parts.append(part[~np.isnan(part[:, -size:]).any(axis=1)])
+        table = np.vstack(parts)
+        return {"loss": table[:, 0], "positions": table[:, 1:]}
+
+    def named_columns(self, layout: Layout) -> dict[str, NDArray[Any]]:
         """Those of `layout`, and then any earlier ones. A row that lacks one has None."""
         tables = list(self._tables())
         names = dict.fromkeys([*dict(layout), *(name for table in tables for name in table)])
@@ -140,8 +172,8 @@ class History:
         return {"blocks": blocks, "text": np.frombuffer(padded, "<u8")}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        history = cls()
+    def from_tree(cls, tree: Tree, space: Space) -> Self:
+        history = cls(space)
         history._text = bytearray(
             tree["text"].astype("<u8", casting="equiv").tobytes().rstrip(b" ")
         )

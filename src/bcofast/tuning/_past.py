@@ -114,7 +114,7 @@ class PastValues:
             elif isinstance(each, Choice):
                 if is_missing(value) and not (value is None and None in each.values):
                     raise _lack(name)
-                index = self._index(name, value)
+                index = self.index(name, value)
                 values[name] = plain(value) if index is None else each.values[index]
             elif is_missing(value):
                 values[name] = None
@@ -123,7 +123,7 @@ class PastValues:
                 values[name] = plain(value)
         return values
 
-    def _index(self, name: str, value: Any) -> int | None:
+    def index(self, name: str, value: Any) -> int | None:
         if type(value) is str:
             return self._indices[name].get(value)
         try:
@@ -151,7 +151,7 @@ class PastValues:
             positions.append(math.nan)
             is_exact = False
         for name in self._indices:
-            index = self._index(name, values[name]) if name in values else None
+            index = self.index(name, values[name]) if name in values else None
             positions.append(math.nan if index is None else index)
             is_exact &= index is not None
         for name, value in self.fixed.items():

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from bcofast.core.checks import Floats, Seed
+    from bcofast.reporting.report import Report
 
 
 @dataclass(slots=True)
@@ -120,7 +121,7 @@ class Tuner(Saveable):
         self._seeded, measured = flag(seeded, "seeded"), self._limits.names
         self._history = None
         if flag(history, "history"):
-            self._history = History()
+            self._history = History(space)
             check_names(
                 {"parameter": space.parameters, "feature": columns.names, "measurement": measured},
                 self._seeded,
@@ -363,6 +364,8 @@ class Tuner(Saveable):
         new._set_up(space, new._columns, new_limits.texts, self.maximize, self.seeded, has_history)
         new._start, new._learner = revision.start, revision.learner(new._learner)
         new._history, new._notes = history, notes
+        if history is not None:
+            history.space = space
         return new
 
     def changes(
@@ -406,6 +409,12 @@ class Tuner(Saveable):
         """
         with self._lock:
             self._learner.confirm(rounds)
+
+    def report(self) -> Report:
+        """How much better the recommendation is than the start, as a `Report`."""
+        from bcofast.tuning import _report
+
+        return _report.report(self)
 
     def cancel(self, trial: Trial | int) -> None:
         """Drop an open trial, whose loss will never come.
@@ -540,7 +549,7 @@ class Tuner(Saveable):
     def history_columns(self) -> dict[str, NDArray[Any]]:
         """The history as an array for each name. A row that lacks a value has None."""
         with self._lock:
-            return self._kept_history().columns(self._layout)
+            return self._kept_history().named_columns(self._layout)
 
     def _kept_history(self) -> History:
         if self._history is None:
@@ -580,7 +589,7 @@ class Tuner(Saveable):
         self._set_up(space, columns, limits, tree["maximize"], seeded, tree["history"] is not None)
         self._learner = rebuild(GridOptimizer, self._settings() | {"rng": 0}, tree["state"])
         if self._history is not None:
-            self._history = History.from_tree(tree["history"])
+            self._history = History.from_tree(tree["history"], space)
         text = tree.get("notes", self._notes.to_text())
         self._notes = Notes.from_saved(text, context, columns.names, self._learner.open_tickets)
 
