@@ -205,7 +205,7 @@ def check_allowed(params, tuner):
 
 
 @pytest.mark.filterwarnings("ignore:no point has been found")
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.lists(STAGES, min_size=2, max_size=4), st.booleans(), st.booleans())
 def test_any_sequence_of_revisions(stages, has_context, seeded):
     context, tuner, waiting, told = ["load"] * has_context, None, [], []

@@ -107,7 +107,8 @@ class History:
             return cells.astype(np.int64)
         if is_number.all() and not is_whole.any():
             return cells.copy()
-        values, is_text = np.where(is_number, cells.astype(object), None), cells > LARGEST
+        values, is_text = cells.astype(object), cells > LARGEST
+        values[~is_number] = None
         values[is_whole] = cells[is_whole].astype(np.int64).tolist()
         codes, which = np.unique(cells[is_text], return_inverse=True)
         starts = (codes / TEXT_UNIT).astype(np.int64).tolist()
@@ -128,7 +129,7 @@ class History:
         ]
 
     def columns(self) -> dict[str, Floats]:
-        """The told trials' `loss` and `positions`, without those that the space has no place for."""
+        """The told trials' `loss` and `positions`, of those that the space has a place for."""
         parts, size = [np.empty((0, 1 + self.space.size))], self.space.size
         past, tuned = PastValues(self.space), [*self.space.ranges, *self.space.choices]
         for layout, cells in self._blocks:

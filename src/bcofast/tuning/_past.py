@@ -85,9 +85,10 @@ class PastValues:
 
     def __init__(self, space: Space) -> None:
         self._parameters = space.parameters
-        self._lines = [
-            (name, *map(float, each._line), each.step is not None, 0 if each.log else -math.inf)
+        self._lines: list[tuple[str, float, float, bool, float]] = [
+            (name, float(a), float(b), each.step is not None, 0 if each.log else -math.inf)
             for name, each in space.ranges.items()
+            for a, b in [each._line]
         ]
         self._indices = {
             name: {value: i for i, value in enumerate(each.values) if type(value) is str}
@@ -139,7 +140,7 @@ class PastValues:
         """
         positions, is_exact = [], True
         for name, origin, step, has_steps, floor in self._lines:
-            value = values.get(name)
+            value: Any = values.get(name)
             if type(value) in (float, int) and floor < value and abs(value) <= LARGEST:
                 position = (value - origin) / step
                 if has_steps and abs(position) < 2**53:
@@ -228,6 +229,6 @@ def _number(value: Any, name: str) -> float:
         raise _lack(name)
     if isinstance(value, bool) or not isinstance(value, numbers.Real | decimal.Decimal):
         raise TypeError(f"{name!r} must be a number, not {value!r:.60}")
-    if not abs(value) <= LARGEST:
+    if not abs(float(value)) <= LARGEST:
         raise ValueError(f"{name!r} must be finite, and at most {LARGEST:g} in size")
     return float(value)

@@ -85,7 +85,7 @@ class Revision:
         if len(space.program.rows):
             target = space.positions_at(space.region.project(space.coordinates(target)))
         found = Grid(space.program, space.inner_position(space.region)).nearest(target)
-        return np.r_[self.start[:numbers] if found is None else found, positions[numbers:]]
+        return np.append(self.start[:numbers] if found is None else found, positions[numbers:])
 
     def _rows(self, rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """Rows of rounds under the new limits and in the new space, and which are exact."""

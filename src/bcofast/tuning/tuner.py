@@ -262,7 +262,7 @@ class Tuner(Saveable):
                     layout = layout_of(self._seeded, self.context, params, values)
                 if duration is None and ticket in self._notes.asked:
                     duration = max(now - self._notes.asked[ticket], 0.0)
-                row = [operator.index(ticket)] + [seed] * self._seeded
+                row: list[Any] = [operator.index(ticket)] + [seed] * self._seeded
                 row += [*self._context_of(ticket).values(), *params.values(), value]
                 self._history.extend(layout, [[*row, *values.values(), now, duration]])
             self._notes.forget(ticket)
