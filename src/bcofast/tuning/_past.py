@@ -102,7 +102,7 @@ class PastValues:
 
     def read(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """A plain value for each parameter. A fixed one that is left out is None."""
-        values = {}
+        values: dict[str, Any] = {}
         for name, each in self._parameters.items():
             value = row.get(name, math.nan)
             kind = type(value)
