@@ -14,8 +14,9 @@ def tuner_history(tree: Tree) -> Tree | None:
     space = Space.from_tree(tree)
     history = History(space)
     params, rows = Codec(space).params, tree["history"].reshape(-1, 2 + space.size)
-    history.extend(
-        layout_of(False, (), space.parameters, ()),
-        ([int(row[0]), *params(row[2:]).values(), float(row[1]), None, None] for row in rows),
-    )
+    told = ([int(row[0]), *params(row[2:]).values(), float(row[1]), None, None] for row in rows)
+    try:
+        history.extend(layout_of(False, (), space.parameters, ()), told)
+    except ValueError as error:
+        raise ValueError(f"the saved history contradicts the parameters: {error}") from None
     return history.to_tree()
