@@ -7,10 +7,9 @@ from bcofast.estimation.limit cimport Limit
 from bcofast.estimation.matrices cimport clamp
 from bcofast.estimation.model cimport LossModel
 from bcofast.estimation.refitting cimport RefittedModel
-from bcofast.estimation.constants cimport tuned
 
 cdef enum:
-    FITS = 24  # each of which may move the centre by one radius
+    FITS = 16  # each of which may move the centre by one radius
     GROUP = 12  # rows that are taken to share a seed, since they came without any
 
 
@@ -39,7 +38,8 @@ cdef class WarmStarter(Recommender):
         self.has_news, models = False, self.models()
         if not all([(<LossModel>each).is_unarchived() for each in models]):
             return 0
-        own, failures, first_allowed = self.store.snapshot(), self.failures.snapshot(), self.first_allowed
+        own, failures = self.store.snapshot(), self.failures.snapshot()
+        first_allowed = self.first_allowed
         epochs = [(<LossModel>each).epoch_start for each in models]
         try:
             self.fit_past(self.store.count < self.past.count)
@@ -79,7 +79,7 @@ cdef class WarmStarter(Recommender):
                     self.point[i] = clamp(point[i], self.region.lowest[i], self.region.highest[i])
                 self.steering.note(self.point)
         self.failures.run, self.control.due = 0, self.control.due + self.past.count + 1
-        for _ in range(<int>tuned.x2):
+        for _ in range(FITS):
             self.refit(True)
             if may_move:
                 self.plan_due = 0

@@ -125,9 +125,7 @@ cdef class Limits(Stateful):
         """Whether this row's own measurements show it to be this far within the limits."""
         cdef Py_ssize_t k
         for k in range(self.count):
-            if not (<Limit>self.limits[k]).model.responses[row] <= (
-                -noises * (<Limit>self.limits[k]).model.noise.now.sd
-            ) or noises and self.loss.store.dropped + row < (<Limit>self.limits[k]).model.epoch_start:
+            if not (<Limit>self.limits[k]).has_held(row, noises):
                 return False
         return True
 

@@ -45,6 +45,8 @@ def warn_of_breach(name):
 
 
 def checked_limits(limits):
+    if np.asarray(limits).dtype.kind == "U":
+        raise TypeError("limits must be numbers, the upper bounds; Tuner takes them as text")
     bounds = checks.set_data([] if limits is None else limits, "limits", ndim=1)
     if len(bounds) > MOST_LIMITS:
         raise ValueError(f"there are {len(bounds):,} limits; the most is {MOST_LIMITS}")
@@ -74,15 +76,20 @@ cdef list read_measured(object measured, Py_ssize_t count, double loss):
         if count and isfinite(loss):
             raise TypeError(f"tell needs measured=, with a value for each of the {count} limits")
         return [NAN] * count
-    values = measured.tolist() if isinstance(measured, np.ndarray) else measured
+    values = measured
     if not isinstance(values, (list, tuple)):
+        if isinstance(values, (dict, set)):
+            raise TypeError("measured must be a list in the order of the limits; Tuner takes names")
         values = list(values) if np.ndim(values) else [values]
     if len(values) != count:
         raise ValueError(f"measured has {len(values)} values, but there are {count} limits")
-    return [
-        value if type(value) is float else read_number(value, f"measured[{k}]")
+    numbers = [
+        value if isinstance(value, float) else read_number(value, f"measured[{k}]")
         for k, value in enumerate(values)
     ]
+    if -INFINITY in numbers:
+        raise ValueError(f"measured[{numbers.index(-INFINITY)}] is -inf; give NaN if it failed")
+    return numbers
 
 
 cdef class Optimizer(WarmStarter):
@@ -131,6 +138,8 @@ cdef class Optimizer(WarmStarter):
                 raise ValueError(f"x0 is outside the set, whose nearest point is {nearest}")
             # The settings keep the projection, as its last bits depend on the set's warm start.
             start = x0 = x0 if domain.contains(x0, tol=0) else nearest
+        if not domain.is_bounded:
+            checks.set_point(start, "x0")
         start = np.clip(start, *domain._bounds)
         if max_step is not None:
             max_step = checked_steps(max_step, domain.dim)
@@ -439,7 +448,7 @@ cdef class Optimizer(WarmStarter):
     cdef bint is_consistent(self) except -1:
         cdef Py_ssize_t i
         for i in range(self.past.count):
-            if not self.is_allowed(self.past.record(i)) or self.past.count > self.store.capacity // 2:
+            if not self.is_allowed(self.past.record(i)) or 2 * i >= self.store.capacity:
                 return False
             self.check_record(self.past.record(i))
         for i in range(self.store.count):

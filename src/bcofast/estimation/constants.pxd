@@ -52,8 +52,7 @@ cdef struct Constants:
     double choice_evidence
     double clear_gain
     double fading
-    double x1
-    double x2
+    double tolerated
     double weight_sd
     double set_share
     double score_level_sd

@@ -66,9 +66,8 @@ tuned = Constants(
     axis_evidence=1.8,  # the log-likelihood that the axes must have, for each
     choice_evidence=2,  # standard errors by which a value must beat the start's
     clear_gain=4.5,  # standard errors, below which the start is measured again
-    fading=4,
-    x1=3,
-    x2=12,
+    fading=8,  # rounds for each axis, in which past rows lose seven eighths of their weight
+    tolerated=3,  # the rise in the noise beyond which they lose it faster
     # The model of ContextualOptimizer, (20) and (21).
     weight_sd=1.4,  # of all the features' effects on the best score together, in reaches
     set_share=1.2,  # the most that a weight's prior takes of its deviation over the set

@@ -36,6 +36,7 @@ cdef class Limit(Stateful):
     cdef void write_responses(self) noexcept nogil
     cdef void note(self, double measured) noexcept nogil
     cdef void watch_plateau(self, double response) noexcept nogil
+    cdef bint has_held(self, Py_ssize_t row, double noises) noexcept nogil
     cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil
     cdef double measure_design_effect(self) noexcept nogil
     cdef Estimate estimate(self, const double *point) noexcept nogil

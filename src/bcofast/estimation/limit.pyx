@@ -87,6 +87,12 @@ cdef class Limit(Stateful):
         self.plateau_mean += gap / self.plateau
         self.plateau_squares += gap * (response - self.plateau_mean)
 
+    cdef bint has_held(self, Py_ssize_t row, double noises) noexcept nogil:
+        """Whether the row was this far within the limit. The noise is known only in this epoch."""
+        if noises and self.model.store.dropped + row < self.model.epoch_start:
+            return False
+        return self.model.responses[row] <= -noises * self.model.noise.now.sd
+
     cdef void refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         if self.model.refit(center, widths, radius):
             if self.plateau > CONSTANT and self.plateau_squares > (

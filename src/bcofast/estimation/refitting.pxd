@@ -20,6 +20,7 @@ cdef class RefittedModel(LossModel):
     cdef Posterior posterior
     cdef int64_t archived  # the first round that is not in the archive
     cdef double faded  # the factor by which an archive of past rows has shrunk; 0 for any other
+    cdef double past_noise
     cdef double *coefficients
 
     # Of the refit in progress, with a row or a value for each finite loss that is not archived.

@@ -34,6 +34,7 @@ cdef class RefittedModel(LossModel):
         self.posterior, self.stride = Posterior(self.size), self.data.stride
         self.keep_part("archive", self.archive)
         self.keep_int("archived", &self.archived, 0)
+        self.keep_double("past_noise", &self.past_noise)
         self.keep_double("faded", &self.faded)
         self.coefficients = self.keep_doubles("coefficients", self.stride)
         self.design = self.scratch(capacity * self.stride)
@@ -91,16 +92,18 @@ cdef class RefittedModel(LossModel):
             self.archive.copy(self.data)
             self.archive.level_precision, self.faded = 1 / KNOWN, 1
             self.filter.level.variance = KNOWN * self.noise.now.sd**2
-            self.noise.now.level_drift = 0
+            self.noise.now.level_drift, self.past_noise = 0, self.noise.now.sd
             self.drift.now.rate = 0
 
     cdef void fade(self) noexcept nogil:
         """Past rows may be from an older state of the system: equation (30)."""
-        cdef double factor = (1 + self.age() / (tuned.fading * (4 + self.outputs))) ** tuned.x1
+        cdef double factor = (1 + self.age() / (tuned.fading * (4 + self.outputs))) ** 3
+        cdef double misleading = max(self.noise.now.sd / (tuned.tolerated * self.past_noise), 1.0)
         if self.archived > self.epoch_start:
             self.faded = 0
         elif self.faded:
-            scale(self.archive.gram, self.faded / factor, self.stride * self.stride)
+            scale(self.archive.gram, self.faded / factor / misleading**2,
+                  self.stride * self.stride)
             self.faded = factor
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
