@@ -49,11 +49,11 @@ def from_first(count: int) -> Floats:
 
 
 def shares_of(effects: list[Effect]) -> Floats:
-    """Each effect's share of the variance, once it is shrunk where its band includes zero."""
+    """Each effect's share of their standard deviations, once each is shrunk where it is unsure."""
     shrunk = [
         each.mean * (each.mean / np.hypot(each.mean, 2 * each.deviation).clip(1e-300)) ** 4
         for each in effects
     ]
     unit = max(abs(each).max() for each in shrunk) or 1.0
-    variances = np.array([np.var(np.r_[each / unit, 0]) for each in shrunk])
-    return np.asarray(variances / (variances.sum() or 1))
+    sizes = np.array([np.std(np.r_[each / unit, 0]) for each in shrunk])
+    return np.asarray(sizes / (sizes.sum() or 1))

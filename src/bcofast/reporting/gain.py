@@ -14,7 +14,7 @@ ENOUGH_PAIRS = 5
 #: Pairs for each feature of the context, before their differences are adjusted for it.
 PAIRS_PER_FEATURE = 8
 #: The model's variances are estimates too, so its interval has at most these degrees of freedom.
-MOST_FREEDOM = 15.0
+MOST_FREEDOM = 30.0
 
 
 class Estimate(NamedTuple):

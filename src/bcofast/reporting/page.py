@@ -40,8 +40,10 @@ th, td {{ text-align: left; padding: .2em 1.5em .2em 0; border-bottom: 1px solid
 .row {{ display: flex; flex-wrap: wrap }} svg {{ flex: 1 1 340px; font-size: 12px }}
 path {{ fill: none; stroke-linecap: round; stroke-linejoin: round }}
 .title {{ font-size: 14px; font-weight: 600 }} .grid {{ stroke: #e8ebee }}
-.dots {{ stroke: {DOT_COLOR}; stroke-width: 3 }} .starts {{ stroke: {START_COLOR}; stroke-width: 7 }}
-.line {{ stroke: {LINE_COLOR}; stroke-width: 2 }} .points {{ stroke: {LINE_COLOR}; stroke-width: 9 }}
+.dots {{ stroke: {DOT_COLOR}; stroke-width: 3 }}
+.starts {{ stroke: {START_COLOR}; stroke-width: 7 }}
+.line {{ stroke: {LINE_COLOR}; stroke-width: 2 }}
+.points {{ stroke: {LINE_COLOR}; stroke-width: 9 }}
 .band {{ fill: {LINE_COLOR}; opacity: .2 }}
 .bars {{ stroke: {LINE_COLOR}; stroke-width: 9; stroke-linecap: butt; opacity: .3 }}
 </style></head><body>"""

@@ -17,6 +17,8 @@ from bcofast.core.checks import Floats
 ITERATIONS = 14
 #: A weight's prior density is its power of SHAPE, on a log scale, so that none collapses to zero.
 SHAPE = 0.1
+#: A doubtful term grows only if it explains this many times what chance would.
+DOUBT = 2.0
 #: The prior falls off beyond this multiple of the variance of the data.
 CEILING = 8.0
 #: A residual beyond this many deviations widens its own noise, until it is only that many.
@@ -32,6 +34,7 @@ class Design(NamedTuple):
 
     `kernels` has a matrix for each term, `features` a matrix of columns for each group, and
     `noises` a row of variances for each kind of noise. The columns of `levels` have flat priors.
+    `doubtful` lists the terms that need evidence, counting from the first kernel or the last noise.
     A target that `is_trusted` marks is never taken for an outlier.
     """
 
@@ -41,6 +44,7 @@ class Design(NamedTuple):
     noises: Floats
     levels: Floats
     is_trusted: NDArray[np.bool_]
+    doubtful: list[int]
 
 
 class Process:
@@ -120,6 +124,7 @@ class Process:
         self.relevance = (SPARSITY + self.relevance * shared * explained) / (
             SPARSITY + (shared * expected).clip(0, 1)
         )
+        traces[self._design.doubtful] *= DOUBT
         ratios = (self.weights * fits.clip(0) + 2 * SHAPE) / (
             self.weights * (traces.clip(0) + self._sizes / CEILING) + 1e-12
         )

@@ -85,6 +85,7 @@ class Surface:
             noises=np.array([np.ones(len(table)), distances, distances**2, is_past]),
             levels=np.transpose([np.ones(len(table)), *states]),
             is_trusted=is_start & ((is_start & ~is_old & ~is_past).sum() < REPLICATES),
+            doubtful=[self._moving.stop, -2],  # drift, and the steepest growth of the noise
         )
 
     def _find_scales(self, table: Table) -> None:
