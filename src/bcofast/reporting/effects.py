@@ -12,7 +12,11 @@ from bcofast.reporting.surface import Surface
 from bcofast.reporting.terms import Axis
 
 #: The values of each parameter that are looked at; fewer if there would be too many in all.
-MOST_VALUES, MOST_POINTS = 21, 1_000
+MOST_VALUES, MOST_POINTS = 21, 500
+#: Of more parameters than this, only those that have moved most are examined.
+MOST_AXES = 160
+#: This share of the tried values is left out at each end, where the model can only extrapolate.
+TRIM = 0.02
 
 
 class Effect(NamedTuple):
@@ -25,21 +29,24 @@ class Effect(NamedTuple):
 
 def effects_of(evidence: Evidence, surface: Surface, axes: list[Axis]) -> list[Effect]:
     """Over the values that have been tried, in a typical context."""
-    size, best = len(axes), evidence.best
-    count = int(np.clip(MOST_POINTS // size, 2, MOST_VALUES))
-    tried = np.vstack([surface.rounds.actions, evidence.start, best])
-    actions = np.tile(best, (size, count + 1, 1))
-    for j, axis in enumerate(axes):
-        spacing = np.geomspace if axis.is_log and tried[:, j].min() > 0 else np.linspace
-        values = spacing(tried[:, j].min(), tried[:, j].max(), count)
-        actions[j, 1:, j] = values.round() if axis.is_whole else values
+    best, tried = evidence.best, surface.rounds.actions
+    moves = abs(best - evidence.start) / np.ptp([*tried, best, evidence.start], axis=0).clip(1e-300)
+    examined = np.argsort(-moves, kind="stable")[:MOST_AXES]
+    count = min(MOST_POINTS // len(examined), MOST_VALUES)
+    actions = np.tile(best, (len(examined), count + 1, 1))
+    for i, j in enumerate(examined):
+        trim = 0 if axes[j].labels else TRIM
+        ends = [*np.quantile(tried[:, j], [trim, 1 - trim]), evidence.start[j], best[j]]
+        spacing = np.geomspace if axes[j].is_log and min(ends) > 0 else np.linspace
+        values = spacing(min(ends), max(ends), count)
+        actions[i, 1:, j] = values.round() if axes[j].is_whole else values
     typical = np.full(evidence.contexts.shape[1], np.nan)
     means, factors = surface.contrasts(actions, typical, from_first(count))
     deviations = np.hypot.reduce(factors, axis=2)
-    found = []
-    for j in range(size):
-        values, kept = np.unique(actions[j, 1:, j], return_index=True)
-        found.append(Effect(values, means[j, kept], deviations[j, kept]))
+    found = [Effect(np.array([value]), np.zeros(1), np.zeros(1)) for value in best]
+    for i, j in enumerate(examined):
+        values, kept = np.unique(actions[i, 1:, j], return_index=True)
+        found[j] = Effect(values, means[i, kept], deviations[i, kept])
     return found
 
 

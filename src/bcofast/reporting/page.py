@@ -90,6 +90,10 @@ class _Ruler:
             if self.scale.is_log and self.high - self.low > 2:
                 stride = math.ceil((self.high - self.low) / 5)
                 values = 10.0 ** np.arange(math.ceil(self.low), self.high, stride)
+            elif self.scale.is_log and self.high - self.low > 1:
+                powers = 10.0 ** np.arange(math.floor(self.low), self.high)
+                values = np.outer(powers, [1, 3]).ravel()
+                values = values[(10**self.low < values) & (values < 10**self.high)]
             elif self.scale.is_log:
                 values = _round_values(10**self.low, 10**self.high)
             else:

@@ -24,7 +24,7 @@ CEILING = 8.0
 #: A residual beyond this many deviations widens its own noise, until it is only that many.
 OUTLIER = 2.7
 #: The degrees of freedom of the Student prior on a feature's coefficient.
-SPARSITY = 2.0
+SPARSITY = 1.0
 #: The least noise variance, as a share of a row's prior variance. It keeps the matrix definite.
 JITTER = 1e-11
 
@@ -85,8 +85,11 @@ class Process:
 
     @property
     def freedom(self) -> float:
-        """The degrees of freedom that are left for the noise."""
-        return max(1.0, float(self._noise @ self.precision.diagonal()))
+        """Those left for the noise, or of a Student law with the residuals' kurtosis if fewer."""
+        squares = (self._noise * self.dual) ** 2 / self._usual
+        excess = np.mean((squares / (squares.mean() or 1)) ** 2) - 3
+        left = max(1.0, self._noise @ self.precision.diagonal())
+        return float(min(left, 4 + 6 / excess) if excess > 0 else left)
 
     def _by_group(self, values: Floats) -> Floats:
         return np.bincount(self._groups, values, len(self._design.features)).astype(float)

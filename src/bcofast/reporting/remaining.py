@@ -1,7 +1,7 @@
 """What more tuning could still gain: an upper quantile, over draws from the model's posterior.
 
-The slope of a convex loss never falls along a ray. So each draw is followed along rays from the
-recommendation at the greatest slope so far, and the falls along a basis of directions are added.
+Along a ray from the recommendation, the chords of a convex loss never slope down more steeply as
+they lengthen. Each draw is held to that, and its falls along a basis of directions are added.
 """
 
 from __future__ import annotations
@@ -15,18 +15,24 @@ from bcofast.reporting.evidence import Evidence, Table
 from bcofast.reporting.surface import Surface
 from bcofast.reporting.terms import Terms
 
-DRAWS, QUANTILE = 400, 0.9
+DRAWS, QUANTILE = 400, 0.95
 #: The points on a ray, and how many times further than the recent trials the last one lies.
-STEPS, REACH = 6, 12.0
+STEPS, REACH = 8, 10.0
+#: The posterior mean rounds off a kink, and shows only about 60% of the fall into it.
+SHARPNESS = 1.7
 #: Of more axes than this, an even sample stands for all.
 MOST_AXES = 32
-MOST_CONTEXTS, MOST_TRIED = 6, 48
+#: The search is repeated for a few contexts, which share this many axes.
+SEARCHED_AXES, MOST_CONTEXTS = 24, 6
+MOST_TRIED = 48
 
 
 def remaining_gain(evidence: Evidence, surface: Surface, terms: Terms) -> float:
+    if len(surface.rounds) <= len(evidence.widths):  # some directions have not been seen
+        return np.inf
     rng = np.random.default_rng(0)
     recent = surface.rounds[len(surface.rounds) // 2 :]
-    count = int(np.clip(MOST_AXES // len(terms.axes), 2, MOST_CONTEXTS))
+    count = int(np.clip(SEARCHED_AXES // len(terms.axes), 1, MOST_CONTEXTS))
     cases = list(zip(evidence.policy, evidence.contexts, strict=True))[-count:]
     falls = [_Rays(evidence, surface, terms, recent, *case, rng).falls() for case in cases]
     return float(np.quantile(falls, QUANTILE, axis=1).mean())
@@ -76,9 +82,8 @@ class _Rays:
         actions = np.tile(self.action, (len(basis), 2 * STEPS, 1))
         actions[..., numbers] += np.r_[lengths, -lengths][:, None] * basis[:, None]
         losses = self.draw(actions).reshape(DRAWS, len(basis), 2, STEPS)
-        steps = np.diff(lengths, prepend=0)
-        slopes = np.maximum.accumulate(np.diff(losses, prepend=0) / steps, axis=-1)
-        return np.asarray(-(slopes.clip(max=0) @ steps).min(axis=2).sum(axis=1))
+        chords = np.maximum.accumulate(losses / lengths, axis=-1)
+        return np.asarray(-(chords * lengths).min(axis=(2, 3)).clip(max=0).sum(axis=1))
 
     def along_choices(self) -> Floats:
         total, choices = np.zeros(DRAWS), np.flatnonzero(self.is_choice)
@@ -103,7 +108,7 @@ class _Rays:
         actions = np.insert(flat.reshape(actions.shape), 0, self.action, axis=1)
         means, factors = self.surface.contrasts(actions, self.context, from_first(points))
         noise = factors @ self.rng.standard_normal((batches, points, DRAWS))
-        return np.asarray(means + noise.transpose(2, 0, 1))
+        return np.asarray(SHARPNESS * means + noise.transpose(2, 0, 1))
 
     def is_over(self, actions: Floats) -> NDArray[np.bool_]:
         """By a plane through each limit's recent measurements, and its most hopeful level."""

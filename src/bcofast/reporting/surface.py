@@ -46,8 +46,8 @@ class Surface:
         self._evidence, self._origin = evidence, evidence.locate(evidence.best)[0]
         past = evidence.past[np.isfinite(evidence.past.losses)]
         self._now, self._epoch_start = rounds.times[-1], min(epoch_start, rounds.times[-1])
-        fit = None
-        for most in FITTED_ROWS, MOST_ROWS:
+        fit, is_wide = None, len(self._origin) + rounds.contexts.shape[1] > MOST_FEATURES
+        for most in [FITTED_ROWS] if is_wide else [FITTED_ROWS, MOST_ROWS]:
             room = min(MOST_PAST_ROWS, max(most // 4, most - len(rounds)))
             added = past[_evenly(len(past), room)]
             self.rounds = rounds[_chosen(evidence, rounds, most - len(added))]
@@ -74,7 +74,10 @@ class Surface:
         kernels = [*effects, *moving, *_changes(effects, ages, table.seeds, states)]
         features = self._effect_features(inputs)
         if table.contexts.size:
-            features += [inputs.context, inputs.context**2]
+            if table.contexts.shape[1] > MOST_FEATURES:
+                kernels.append(inputs.context @ inputs.context.T)
+            else:
+                features += [inputs.context, inputs.context**2]
             kernels.append(_similarity(inputs.context, inputs.context))
         distances = (inputs.x**2).sum(axis=1)
         is_start = self._evidence.is_start(table.actions)
@@ -143,7 +146,8 @@ class Surface:
         squares = numbers * (numbers - 2 * self._start[:curved])
         kinks = abs(numbers[..., None, :] - self._knots) - abs(self._knots)
         is_start = (x == self._start).all(axis=-1, keepdims=True) & self._start.any()
-        features = [x, squares, squares.sum(axis=-1, keepdims=True), is_start * 1.0]
+        bowl = squares.sum(axis=-1, keepdims=True)
+        features = [x, np.concatenate([squares, bowl], axis=-1), is_start * 1.0]
         features.append(kinks.reshape(*x.shape[:-1], self._knots.size))
         if 0 < x.shape[-1] * inputs.context.shape[-1] <= MOST_FEATURES:
             products = x[..., :, None] * inputs.context[..., None, :]
