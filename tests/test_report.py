@@ -60,7 +60,7 @@ def test_the_process_finds_variances_and_solves_least_squares():
     # In a balanced one-way design, restricted likelihood gives the estimates of ANOVA.
     within = targets.reshape(40, 5).var(axis=1, ddof=1).mean()
     between = targets.reshape(40, 5).mean(axis=1).var(ddof=1) - within / 5
-    assert fit.weights[[0, -1]] == pytest.approx([between, within], rel=0.02)
+    assert fit.weights[[0, -2]] == pytest.approx([between, within], rel=0.02)
     assert fit.levels == pytest.approx([targets.mean()])
 
 

@@ -112,6 +112,7 @@ class Evidence:
         pairs = self.pairs[~np.isnan(self.pairs.times)]
         pairs = pairs[np.argsort(pairs.times, kind="stable")]
         table = self.rounds.joined(pairs)
-        earlier = np.searchsorted(pairs.times, np.r_[self.rounds.times, self.epoch_start], "right")
+        times: Floats = np.r_[self.rounds.times, self.epoch_start]
+        earlier = np.searchsorted(pairs.times, times, "right")
         table.times[:] += np.r_[earlier[:-1], np.arange(len(pairs))]
         return table[np.argsort(table.times)], self.epoch_start + float(earlier[-1])

@@ -33,8 +33,9 @@ class Design(NamedTuple):
     """The data, and the terms of their covariance. The variance of `targets` should be about 1.
 
     `kernels` has a matrix for each term, `features` a matrix of columns for each group, and
-    `noises` a row of variances for each kind of noise. The columns of `levels` have flat priors.
-    `doubtful` lists the terms that need evidence, counting from the first kernel or the last noise.
+    `noises` a row of variances for each kind of noise, besides one that grows with the mean.
+    The columns of `levels` have flat priors.
+    `doubtful` lists the kernels that need evidence.
     A target that `is_trusted` marks is never taken for an outlier.
     """
 
@@ -58,10 +59,11 @@ class Process:
         counts = [group.shape[1] for group in design.features]
         self._groups = np.repeat(np.arange(len(counts)), counts)
         self._ends = np.cumsum([len(design.kernels), len(counts)])
+        self._noises = np.vstack([design.noises, _excess(design.targets)])
         self._sizes = np.r_[
             np.einsum("kii->k", design.kernels),
             self._by_group((self._columns**2).sum(axis=0)),
-            design.noises.sum(axis=1),
+            self._noises.sum(axis=1),
         ] / len(design.targets)
         self._inflation = np.ones(len(design.targets))
         if earlier:
@@ -77,18 +79,19 @@ class Process:
                 self._find_outliers()
             if not earlier:
                 self._reweigh()
+            self._noises[-1] = _excess(design.targets - self._noise * self.dual)
             self._solve()
 
     @property
     def feature_variances(self) -> Floats:
-        return self.weights[self._ends[0] + self._groups] * self.relevance
+        return np.asarray(self.weights[self._ends[0] + self._groups] * self.relevance)
 
     @property
     def freedom(self) -> float:
         """Those left for the noise, or of a Student law with the residuals' kurtosis if fewer."""
         squares = (self._noise * self.dual) ** 2 / self._usual
         excess = np.mean((squares / (squares.mean() or 1)) ** 2) - 3
-        left = max(1.0, self._noise @ self.precision.diagonal())
+        left = max(1.0, float(self._noise @ self.precision.diagonal()))
         return float(min(left, 4 + 6 / excess) if excess > 0 else left)
 
     def _by_group(self, values: Floats) -> Floats:
@@ -98,7 +101,7 @@ class Process:
         design = self._design
         covariance = np.tensordot(self.weights[: self._ends[0]], design.kernels, 1)
         covariance += (self._columns * self.feature_variances) @ self._columns.T
-        self._usual = self.weights[self._ends[1] :] @ design.noises
+        self._usual = self.weights[self._ends[1] :] @ self._noises
         self._usual += JITTER * covariance.diagonal() + JITTER**3
         self._noise = self._usual * self._inflation
         covariance.flat[:: len(covariance) + 1] += self._noise
@@ -114,7 +117,7 @@ class Process:
     def _reweigh(self) -> None:
         """Each weight grows if its term explains more than it would be expected to by chance."""
         kernels, dual, precision = self._design.kernels, self.dual, self.precision
-        noises = self._design.noises * self._noise / self._usual
+        noises = self._noises * self._noise / self._usual
         explained = self.relevance * (dual @ self._columns) ** 2
         expected = self.relevance * np.einsum("ij,ij->j", self._columns, precision @ self._columns)
         fits = np.r_[kernels @ dual @ dual, self._by_group(explained), noises @ dual**2]
@@ -127,11 +130,16 @@ class Process:
         self.relevance = (SPARSITY + self.relevance * shared * explained) / (
             SPARSITY + (shared * expected).clip(0, 1)
         )
-        traces[self._design.doubtful] *= DOUBT
+        traces[[*self._design.doubtful, -1]] *= DOUBT
         ratios = (self.weights * fits.clip(0) + 2 * SHAPE) / (
             self.weights * (traces.clip(0) + self._sizes / CEILING) + 1e-12
         )
         self.weights = self.weights * ratios.clip(1e-3, 10) ** 0.9
+
+
+def _excess(means: Floats) -> Floats:
+    """The shape of a noise that grows in proportion to the mean."""
+    return np.asarray((means - np.quantile(means, 0.25)).clip(0) ** 2)
 
 
 def _restricted_inverse(covariance: Floats, levels: Floats) -> tuple[Floats, Floats]:

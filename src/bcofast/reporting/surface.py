@@ -85,10 +85,10 @@ class Surface:
             targets=((table.losses - self._center) / self._unit).clip(-FARTHEST, FARTHEST),
             kernels=np.array(kernels),
             features=features,
-            noises=np.array([np.ones(len(table)), distances, distances**2, is_past]),
+            noises=np.array([np.ones(len(table)), distances, is_past]),
             levels=np.transpose([np.ones(len(table)), *states]),
             is_trusted=is_start & ((is_start & ~is_old & ~is_past).sum() < REPLICATES),
-            doubtful=[self._moving.stop, -2],  # drift, and the steepest growth of the noise
+            doubtful=[self._moving.stop],  # drift
         )
 
     def _find_scales(self, table: Table) -> None:
