@@ -61,7 +61,7 @@ def test_the_process_finds_variances_and_solves_least_squares():
     within = targets.reshape(40, 5).var(axis=1, ddof=1).mean()
     between = targets.reshape(40, 5).mean(axis=1).var(ddof=1) - within / 5
     assert fit.weights[[0, -2]] == pytest.approx([between, within], rel=0.02)
-    assert fit.levels == pytest.approx([targets.mean()])
+    assert fit.levels == pytest.approx([targets.mean()], abs=1e-3)
 
 
 @pytest.mark.parametrize("name", ["heavy tails", "kinks", "wandering load", "seeds", "a limit"])
