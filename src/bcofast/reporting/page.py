@@ -40,8 +40,10 @@ th, td {{ text-align: left; padding: .2em 1.5em .2em 0; border-bottom: 1px solid
 .row {{ display: flex; flex-wrap: wrap }} svg {{ flex: 1 1 340px; font-size: 12px }}
 path {{ fill: none; stroke-linecap: round; stroke-linejoin: round }}
 .title {{ font-size: 14px; font-weight: 600 }} .grid {{ stroke: #e8ebee }}
-.dots {{ stroke: {DOT_COLOR}; stroke-width: 3 }} .starts {{ stroke: {START_COLOR}; stroke-width: 7 }}
-.line {{ stroke: {LINE_COLOR}; stroke-width: 2 }} .points {{ stroke: {LINE_COLOR}; stroke-width: 9 }}
+.dots {{ stroke: {DOT_COLOR}; stroke-width: 3 }}
+.starts {{ stroke: {START_COLOR}; stroke-width: 7 }}
+.line {{ stroke: {LINE_COLOR}; stroke-width: 2 }}
+.points {{ stroke: {LINE_COLOR}; stroke-width: 9 }}
 .band {{ fill: {LINE_COLOR}; opacity: .2 }}
 .bars {{ stroke: {LINE_COLOR}; stroke-width: 9; stroke-linecap: butt; opacity: .3 }}
 </style></head><body>"""
@@ -88,6 +90,10 @@ class _Ruler:
             if self.scale.is_log and self.high - self.low > 2:
                 stride = math.ceil((self.high - self.low) / 5)
                 values = 10.0 ** np.arange(math.ceil(self.low), self.high, stride)
+            elif self.scale.is_log and self.high - self.low > 1:
+                powers = 10.0 ** np.arange(math.floor(self.low), self.high)
+                values = np.outer(powers, [1, 3]).ravel()
+                values = values[(10**self.low < values) & (values < 10**self.high)]
             elif self.scale.is_log:
                 values = _round_values(10**self.low, 10**self.high)
             else:
