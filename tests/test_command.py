@@ -15,7 +15,7 @@ import pytest
 
 import bcofast as bco
 from bcofast.cli import main
-from bcofast.cli.loop import PATIENCE
+from bcofast.cli.loop import CHECKS, PATIENCE
 
 SPEC = """\
 constraints = ["a + b <= 100"]
@@ -182,7 +182,8 @@ def test_quick_failures_do_not_outrun_a_slow_success(capsys):
 
 
 def test_a_run_with_no_acceptable_point_is_no_success(capsys):
-    assert tune("--rounds 5", "echo inf # {a} {b}") == 1
+    for _ in range(2):
+        assert tune("--rounds 5", "echo inf # {a} {b}") == 1
     assert capsys.readouterr().out == ""
 
 
@@ -253,15 +254,16 @@ def test_the_state_grows_only_by_its_observations():
     for rounds in (20, 200):
         assert tune(f"--rounds {rounds} {FILES}") == 0
         sizes.append(os.path.getsize("run.state"))
-    numbers = len(bco.load("run.state").parameters) + 1
+    # The learner keeps the values and the loss. The history adds a ticket, a time and a duration.
+    numbers = 2 * (len(bco.load("run.state").parameters) + 1) + 3
     assert sizes[1] < sizes[0] + 180 * 8 * numbers + 100
 
 
 @pytest.mark.parametrize(
     ("spec", "options", "message"),
     [
-        (SPEC.replace("start = 20 }\nb", "start = 21 }\nb"), FILES, "differs in a."),
-        (SPEC.replace("<= 100", "<= 90"), FILES, "differs in constraints"),
+        (SPEC.replace("<= 100", "<= -1"), FILES, "spec.toml: "),
+        ("context = ['load']\n" + SPEC, FILES + " --context load=1", "differs in context"),
         ("maximize = true\n" + SPEC, FILES, "differs in maximize"),
         (SPEC, "--log log.csv --state new.state", "ends at round 3, and this run has done 0"),
     ],
@@ -291,3 +293,134 @@ def test_text_stays_text_in_a_spreadsheet():
     assert float(row.pop("z")) == float(row.pop("loss")) < 0
     expected = {"'=x": "'=1+1", "round": "-2", "flag": "'-O2", "note": 'é,\n"'}
     assert row == {"round_": "2", **expected, "failure": ""}
+
+
+@pytest.mark.parametrize("failure", ["exit 3", "echo inf; exit"])
+def test_a_program_that_breaks_for_good_stops_the_run_and_keeps_the_rounds(capsys, failure):
+    script = f"echo {{a}},{{b}} >> pids; if [ -e used ]; then {failure}; fi; touch used; " + LOSS
+    assert tune(f"--rounds 200 {FILES}", script) == 1
+    out, err = capsys.readouterr()
+    assert (out, "seems broken" in err) == ("", True)
+    assert pids()[1 + PATIENCE :] == ["20,20"] * CHECKS
+    assert len(rows()) == bco.load("run.state").rounds == 1 + PATIENCE
+    assert tune(f"--rounds 200 {FILES}", script) == 1
+    assert tune(f"--rounds 15 {FILES}") == 0
+    assert len(rows()) == 15
+
+
+def test_a_long_run_of_failures_goes_on_while_known_values_work():
+    script = "echo $$ >> pids; n=$(wc -l < pids); [ $n = 1 -o $n -gt 11 ] && " + LOSS
+    assert tune(f"--rounds 20 {FILES}", script) == 0
+    assert (len(rows()), len(pids())) == (20, 21)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists a session's processes")
+def test_a_timeout_ends_children_in_other_process_groups():
+    script = "timeout 60 sh -c 'echo $$ $PPID > pids; exec sleep 60'; " + LOSS
+    assert tune("--rounds 1 --timeout 0.5", script) == 1
+    assert_none_left()
+
+
+def test_a_changed_spec_is_followed_and_the_log_gains_columns(capsys):
+    assert tune(f"--rounds 5 {FILES}") == 0
+    before = rows()
+    Path("spec.toml").write_text(SPEC.replace("<= 100", "<= 30") + "c = 7\n")
+    for rounds in 8, 10:
+        assert tune(f"--rounds {rounds} {FILES}", LOSS + " # {c}") == 0
+    err = capsys.readouterr().err
+    assert err.count("the parameter c is new") == err.count("'a + b <= 30' is new") == 1
+    assert rows()[:5] == [row | {"c": ""} for row in before]
+    assert [(int(r["a"]) + int(r["b"]) <= 30, r["c"]) for r in rows()[5:]] == [(True, "7")] * 5
+    assert len(bco.load("run.state").history) == 10
+
+
+def test_an_open_trial_that_the_new_spec_forbids_is_not_run():
+    assert launch(f"--rounds 2 {FILES}", "kill -9 $PPID; " + LOSS).wait(60) == -signal.SIGKILL
+    Path("spec.toml").write_text(SPEC.replace("<= 100", "<= 30"))
+    assert tune(f"--rounds 2 {FILES}") == 0
+    assert [int(row["a"]) + int(row["b"]) <= 30 for row in rows()] == [True] * 2
+
+
+MEASURES = """
+[measure]
+loss = { regex = 'cost (\\S+)' }
+p99 = { json = "latency.p99" }
+seconds = { clock = "wall" }
+"""
+
+
+def test_contexts_seeds_and_measurements_reach_the_log_and_the_state():
+    top = 'limits = ["p99 <= 250"]\ncontext = ["load", "site"]\n'
+    Path("spec.toml").write_text(top + SPEC + MEASURES)
+    Path("load").write_text('echo $$ >> pids; echo "{\\"load\\": $(wc -l < pids)}"')
+    script = """sleep 0.02; echo cost -{a}{load}; echo '{"latency": {"p99": {b}.{seed}1}}'"""
+    words = arguments(f"--rounds 6 --context site=eu {FILES}", script)
+    assert main([*words[:2], "--context-command", "sh load", *words[2:]]) == 0
+    assert main(["report", "spec.toml", "--state", "run.state", "--csv", "all.csv"]) == 0
+    for load, (logged, kept) in enumerate(zip(rows(), rows("all.csv"), strict=True), 1):
+        assert (float(logged["load"]), logged["site"]) == (load, "eu")
+        assert float(logged["loss"]) == float(f"-{logged['a']}{load}")
+        assert float(logged["p99"]) == float(f"{logged['b']}.{logged['seed']}1")
+        assert float(logged["seconds"]) == float(kept["duration"]) >= 0.02
+        assert [name for name in logged if logged[name] != kept.get(name)] == ["round", "failure"]
+    assert load == 6
+
+
+@pytest.mark.parametrize(
+    ("top", "options", "status", "message"),
+    [
+        ('limits = ["p99 <= 2"]', "", 2, "does not say where to find it"),
+        ("seeded = true", "", 2, "never uses {seed}"),
+        ('context = ["load"]', "", 2, "give --context load=VALUE"),
+        ('context = ["load"]', "--context lode=1", 2, "the spec has load"),
+        ('context = ["load"]', "--context-command true", 1, "must print a JSON object"),
+        ("", "--context-command true", 2, "needs a line such as"),
+    ],
+)
+def test_a_command_that_does_not_fit_the_spec(capsys, top, options, status, message):
+    Path("spec.toml").write_text(f"{top}\n{SPEC}")
+    assert tune(options, "touch ran; " + LOSS) == status
+    assert message in capsys.readouterr().err
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("name", ["ticket", "seed", "time", "duration", "limits"])
+def test_a_parameter_may_have_any_name_that_the_first_release_allowed(capsys, name):
+    Path("spec.toml").write_text(f"{SPEC}{name} = 5\n")
+    assert tune(f"--rounds 2 {FILES}", f"echo {{{name}}} # {{a}} {{b}}") == 0
+    assert json.loads(capsys.readouterr().out)[name] == 5
+    assert [(row[name], row["loss"]) for row in rows()] == [("5", "5.0")] * 2
+
+
+def test_a_confirmation_follows_the_tuning_and_is_not_repeated(capsys):
+    for _ in range(2):
+        assert tune(f"--rounds 40 --confirm 6 {FILES}") == 0
+        out, err = capsys.readouterr()
+        best = json.loads(out)
+        played = sorted((int(row["a"]), int(row["b"])) for row in rows()[40:])
+        assert played == [(20, 20)] * 3 + [(best["a"], best["b"])] * 3
+        assert str(bco.load("run.state").report()) in err
+
+
+def test_a_tolerance_ends_the_run_early_and_for_good():
+    assert tune(f"--rounds 300 --tolerance 500 {FILES}") == 0
+    played = len(rows())
+    assert played < 300
+    assert bco.load("run.state").report().remaining < 500
+    assert tune(f"--rounds 300 --tolerance 500 {FILES}") == 0
+    assert len(rows()) == played
+
+
+def test_what_a_library_prints_stays_off_standard_output():
+    code = """import ctypes, sys, bcofast as bco
+recommend = bco.Tuner.recommend
+def noisy(*arguments):
+    print("from Python"); ctypes.CDLL(None).puts(b"from C")
+    return recommend(*arguments)
+bco.Tuner.recommend = noisy
+sys.exit(bco.cli.main())"""
+    buffered = {name: text for name, text in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    words = [sys.executable, "-c", code, *arguments("--rounds 1", LOSS)]
+    done = subprocess.run(words, capture_output=True, text=True, check=True, env=buffered)
+    assert done.stdout == '{"a": 20, "b": 20}\n'
+    assert {"from C", "from Python"} <= set(done.stderr.splitlines())

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
+import warnings
 from collections.abc import Sequence
 
 import bcofast as bco
-from bcofast.cli import demo, reproduce, tune
+from bcofast.cli import add, demo, report, reproduce, trials, tune
 from bcofast.cli.common import Stop, say
 
-# Each has `add_to(commands)`, which adds a parser whose default `run` takes the parsed options.
-SUBCOMMANDS = [demo, tune, reproduce]
+# Each has `add_to(commands)`, which adds parsers whose default `run` takes the parsed options.
+SUBCOMMANDS = [tune, trials, add, report, demo, reproduce]
+NEGATIVE_NUMBER = re.compile(r"-([\d.]|inf|nan)", re.IGNORECASE)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a subcommand, and returns the exit status."""
     options = _parse(list(sys.argv[1:] if arguments is None else arguments))
     try:
-        options.run(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"bcofast: warning: {message}")
+            options.run(options)
     except Stop as stop:
         say(f"bcofast: {stop}")
         return stop.status
@@ -36,6 +41,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True)
     for subcommand in SUBCOMMANDS:
         subcommand.add_to(commands)
+    if words[:1] == ["tell"]:
+        # Without the space, argparse takes a loss such as -1e-5 or -inf for an option.
+        words = [f" {w}" if NEGATIVE_NUMBER.match(w) else w for w in words if w != "--"]
     # argparse would drop a second "--", which belongs to the user's program.
     split = words.index("--") if "--" in words else len(words)
     options, unknown = parser.parse_known_args(words[:split])

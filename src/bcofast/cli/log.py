@@ -7,88 +7,135 @@ state, or one row ahead.
 from __future__ import annotations
 
 import csv
-import io
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 import bcofast as bco
-from bcofast.cli.common import as_text, say
-from bcofast.cli.state import lock
-from bcofast.storage.files import spreadsheet_text
+from bcofast.cli.common import say, unlike
+from bcofast.cli.exclusion import lock
+from bcofast.cli.measurement import Outcome
+from bcofast.cli.spec import Spec
+from bcofast.cli.state import State
+from bcofast.cli.values import cell, csv_text, feature_cell
+from bcofast.storage.files import write_atomically
 
 
 class Log:
-    """Appends to `file`, which is open as "a+b". Tells the tuner a row that its state missed."""
+    """Opens the log, and refuses one of another run. `missed` is a row that the state lacks."""
 
-    def __init__(self, file: BinaryIO, tuner: bco.Tuner) -> None:
-        self.path = Path(file.name)
-        self._file, self._tuner = file, tuner
-        lock(file, self.path)
-        names = list(tuner.parameters)
-        header = [_unlike("round", names), *map(_cell, names), "loss", _unlike("failure", names)]
-        file.seek(0)
-        if file.read(1):
-            self._catch_up(header)
-            return
-        self._append(header)
-        if tuner.rounds:
-            say(f"{self.path} is new, so it begins at round {tuner.rounds + 1}.")
+    def __init__(self, path: Path, state: State, spec: Spec) -> None:
+        self.path, self._spec = path, spec
+        self.missed: tuple[int, bco.Trial, Outcome] | None = None
+        self._measured = [name for name in spec.measure if name != "loss"]
+        names = [*spec.context, *spec.parameters, "loss", *self._measured]
+        names = ["seed"] * state.tuner.seeded + names
+        self._header = [unlike("round", names), *map(cell, names), unlike("failure", names)]
+        self._file = self._open()
+        try:
+            if self._file.seek(0, os.SEEK_END):
+                self._catch_up(state)
+                return
+            self._write(csv_text([self._header]))
+        except BaseException:
+            self.close()
+            raise
+        if state.tuner.rounds:
+            say(f"{path} is new, so it begins at round {state.tuner.rounds + 1}.")
 
-    def add(self, trial: bco.Trial, loss: float, failure: str) -> None:
-        """Records the round that the tuner is about to be told."""
-        self._append([str(self._tuner.rounds + 1), *self._cells(trial.params), repr(loss), failure])
+    def _open(self) -> BinaryIO:
+        file = self.path.open("a+b")
+        try:
+            lock(file, self.path)
+        except ValueError:
+            file.close()
+            raise
+        return file
 
-    def _cells(self, values: Mapping[str, object]) -> list[str]:
-        return [_cell(values[name]) for name in self._tuner.parameters]
+    def close(self) -> None:
+        self._file.close()
 
-    def _append(self, row: Sequence[str]) -> None:
-        self._write(_encode(row))
+    def add(self, number: int, trial: bco.Trial, outcome: Outcome) -> None:
+        cells = _cells(trial) | {"loss": cell(outcome.loss)}
+        cells |= {cell(name): cell(value) for name, value in outcome.measured.items()}
+        middle = [cells.get(name, "") for name in self._header[1:-1]]
+        self._write(csv_text([[str(number), *middle, cell(outcome.failure)]]))
 
-    def _write(self, data: bytes) -> None:
-        self._file.write(data)
+    def _write(self, text: str) -> None:
+        self._file.write(text.encode())
         self._file.flush()
         os.fsync(self._file.fileno())
 
-    def _catch_up(self, header: list[str]) -> None:
+    def _rows(self) -> Iterator[list[str]]:
         self._file.seek(0)
-        rows = csv.reader(line.decode("utf-8-sig", errors="replace") for line in self._file)
-        last: list[str] = []
+        lines = (line.decode("utf-8-sig", errors="replace") for line in self._file)
         try:
-            if next(rows) != header:
-                raise self._refusal("it has other columns")
-            start = end = self._file.tell()
-            for row in filter(None, rows):
-                last, start, end = row, end, self._file.tell()
+            yield from filter(None, csv.reader(lines))
         except csv.Error:
             raise self._refusal("it is not CSV") from None
+
+    def _catch_up(self, state: State) -> None:
+        wanted, rows = self._header, self._rows()
+        self._header = header = next(rows, [""])
+        if not (
+            [header[0].rstrip("_"), header[-1].rstrip("_")] == ["round", "failure"]
+            and "loss" in header
+            and (header == wanted or state.notes.last_round or state.tuner.open_asks)
+        ):
+            raise self._refusal("it has other columns")
+        last: list[str] = []
+        start = end = self._file.tell()
+        for row in rows:
+            last, start, end = row, end, self._file.tell()
         self._file.seek(end - 1)
-        ended = self._file.read(1) == b"\n"
-        done = self._tuner.rounds
-        if last and not ended and self._is_torn(start):
+        ended, done = self._file.read(1) == b"\n", state.notes.last_round
+        is_whole = len(last) == len(header)
+        if last and not ended and self._is_torn(start, state):
             self._file.truncate(start)
-        elif not last or (last[0] == str(done) and len(last) == len(header)):
-            self._write(b"" if ended else b"\r\n")
-        elif last[0] == str(done + 1) and (trial := self._open_trial(last)):
-            self._tuner.tell(trial, float(last[-2]))
+        elif not last or (last[0] == str(done) and is_whole):
+            self._write("" if ended else "\r\n")
+        elif is_whole and _is_next(last[0], state) and (trial := self._open_trial(last, state)):
+            self.missed = int(last[0]), trial, self._outcome(dict(zip(header, last, strict=True)))
         else:
             raise self._refusal(f"it ends at round {last[0]}, and this run has done {done}")
+        if new := [name for name in wanted[1:-1] if name not in header[1:-1]]:
+            self._widen(new)
 
-    def _is_torn(self, start: int) -> bool:
+    def _widen(self, new: list[str]) -> None:
+        """Adds the columns of a changed spec, which are empty in the rows so far."""
+        rows = [[*row[:-1], *[""] * len(new), row[-1]] for row in self._rows()]
+        names = self._header[1:-1] + new
+        self._header = rows[0] = [unlike("round", names), *names, unlike("failure", names)]
+        write_atomically(self.path, [csv_text(rows).encode()])
+        self.close()
+        self._file = self._open()
+
+    def _leading_cells(self, trial: bco.Trial) -> list[str]:
+        """What a trial's row has between its round and its loss."""
+        cells = _cells(trial)
+        return [cells.get(name, "") for name in self._header[1 : self._header.index("loss")]]
+
+    def _is_torn(self, start: int, state: State) -> bool:
         """Whether the rest is the beginning of the next row, as a full disk would leave it."""
         self._file.seek(start)
-        found = self._file.read()
-        for trial in self._tuner.open_trials:
-            expected = _encode([str(self._tuner.rounds + 1), *self._cells(trial.params), ""])[:-2]
-            if found[: len(expected)] == expected[: len(found)]:
-                return True
-        return False
+        number, comma, found = self._file.read().partition(b",")
+        if not number.isdigit() or (comma and not _is_next(number.decode(), state)):
+            return False
+        rows = [csv_text([[*self._leading_cells(t), ""]]).encode()[:-2] for t in state.own_trials]
+        return any(found[: len(row)] == row[: len(found)] for row in rows)
 
-    def _open_trial(self, row: list[str]) -> bco.Trial | None:
-        return next(
-            (t for t in self._tuner.open_trials if self._cells(t.params) == row[1:-2]), None
-        )
+    def _open_trial(self, row: list[str], state: State) -> bco.Trial | None:
+        for trial in state.own_trials:
+            cells = _cells(trial)
+            if all(cells.get(name, x) == x for name, x in zip(self._header, row, strict=True)):
+                return trial
+        return None
+
+    def _outcome(self, cells: Mapping[str, str]) -> Outcome:
+        measured = {name: float(cells.get(cell(name)) or math.nan) for name in self._measured}
+        return Outcome(float(cells["loss"]), measured, cells[self._header[-1]])
 
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(
@@ -96,15 +143,12 @@ class Log:
         )
 
 
-def _encode(row: Sequence[str]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerow(row)
-    return text.getvalue().encode()
+def _is_next(number: str, state: State) -> bool:
+    """Whether it can follow the last round of `tune`. Other subcommands may have told rounds."""
+    return number.isdecimal() and state.notes.last_round < int(number) <= state.tuner.rounds + 1
 
 
-def _cell(value: object) -> str:
-    return spreadsheet_text(value) if isinstance(value, str) else as_text(value)
-
-
-def _unlike(column: str, names: Sequence[str]) -> str:
-    return _unlike(column + "_", names) if column in names else column
+def _cells(trial: bco.Trial) -> dict[str, str]:
+    cells = {} if trial.seed is None else {"seed": str(trial.seed)}
+    cells |= {cell(name): feature_cell(value) for name, value in trial.context.items()}
+    return cells | {cell(name): cell(value) for name, value in trial.params.items()}

@@ -15,8 +15,8 @@ from typing import Self
 
 from bcofast.cli.common import Stop
 
-TAIL = 65_536  # bytes kept from the end of each stream
-GRACE = 1.0  # seconds for a process group to finish its output, or to obey SIGTERM
+TAIL = 65_536  # bytes kept from the end of each stream, unless more is asked for
+GRACE = 1.0  # seconds for a program's processes to finish its output, or to obey SIGTERM
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -28,13 +28,15 @@ class Interrupted(Exception):
 
 
 class Run:
-    """One program, in a process group of its own, and the end of its output."""
+    """One program, in a session of its own, and the end of its output."""
 
-    def __init__(self, words: Sequence[str], timeout: float) -> None:
-        self.words = words
+    def __init__(self, words: Sequence[str], timeout: float, tail: int) -> None:
+        self.words, self.tail = words, tail
         self.stdout, self.stderr = bytearray(), bytearray()
         self.timed_out = False
-        self.deadline = time.monotonic() + timeout
+        self.seconds = math.nan  # from its start to its exit
+        self._started = time.monotonic()
+        self.deadline = self._started + timeout
         self._ending = False
         try:
             self.process = subprocess.Popen(
@@ -50,8 +52,13 @@ class Run:
         assert self.process.stderr
         self.pipes = {self.process.stdout: self.stdout, self.process.stderr: self.stderr}
 
+    def has_exited(self) -> bool:
+        if math.isnan(self.seconds) and self.process.poll() is not None:
+            self.seconds = time.monotonic() - self._started
+        return not math.isnan(self.seconds)
+
     def is_over(self) -> bool:
-        exited, late = self.process.poll() is not None, time.monotonic() >= self.deadline
+        exited, late = self.has_exited(), time.monotonic() >= self.deadline
         if exited and not self.pipes:
             return True
         if self._ending:
@@ -70,13 +77,26 @@ class Run:
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
         self.process.wait()
+        self.has_exited()
 
     def _begin_grace(self) -> None:
         self._ending, self.deadline = True, time.monotonic() + GRACE
 
     def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, number)
+        for group in _groups_in(self.process.pid):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, number)
+
+
+def _groups_in(session: int) -> set[int]:
+    """GNU timeout, and a shell with job control, make new groups. Only /proc lists them."""
+    groups = {session}
+    with contextlib.suppress(OSError):
+        for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if os.getsid(process) == session:
+                    groups.add(os.getpgid(process))
+    return groups
 
 
 class Programs:
@@ -86,9 +106,10 @@ class Programs:
     starting a program and noting it, or cut a write short.
     """
 
-    def __init__(self, timeout: float = math.inf) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float = math.inf, tail: int = TAIL) -> None:
+        self._timeout, self._tail = timeout, tail
         self._runs: list[Run] = []
+        self._ended: list[Run] = []
         self._stopped_by = 0
 
     def __enter__(self) -> Self:
@@ -110,27 +131,30 @@ class Programs:
         self._undo.close()
 
     def start(self, words: Sequence[str]) -> Run:
-        run = Run(words, self._timeout)
+        run = Run(words, self._timeout, self._tail)
         self._runs.append(run)
         for pipe in run.pipes:
             self._selector.register(pipe, selectors.EVENT_READ, run)
         return run
 
-    def wait(self) -> Run:
-        """The next run to end."""
-        run = None
-        while run is None and not self._stopped_by:
-            run = self._advance()
+    def wait(self, wanted: Run | None = None) -> Run:
+        """The next run to end, or else the one that is wanted."""
         # A run that ends along with a signal may have died of it, which says nothing of its trial.
-        if run is None or self._stopped_by:
-            raise Interrupted(self._stopped_by)
-        return run
+        while not self._stopped_by:
+            for run in self._ended:
+                if wanted in (None, run):
+                    self._ended.remove(run)
+                    return run
+            self._advance()
+        raise Interrupted(self._stopped_by)
 
     def _note(self, number: int, frame: object) -> None:
         if number in STOP_SIGNALS:
             self._stopped_by = number
+        for run in self._runs:  # so that a run's time leaves out the saving of another's result
+            run.has_exited()
 
-    def _advance(self) -> Run | None:
+    def _advance(self) -> None:
         """Retires a run that is over, or else waits for output, a signal or a deadline."""
         for run in self._runs:
             if run.is_over():
@@ -140,17 +164,17 @@ class Programs:
                     self._selector.unregister(pipe)
                     pipe.close()
                 self._runs.remove(run)
-                return run
+                self._ended.append(run)
+                return
         soonest = min(run.deadline for run in self._runs)
         self._read(min(soonest - time.monotonic(), 3600))
-        return None
 
     def _read(self, patience: float) -> None:
         for key, _ in self._selector.select(patience):
             data, run, pipe = os.read(key.fd, TAIL), key.data, key.fileobj
             if run and data:
                 run.pipes[pipe] += data
-                del run.pipes[pipe][:-TAIL]
+                del run.pipes[pipe][: -run.tail]
             elif run:
                 self._selector.unregister(pipe)
                 del run.pipes[pipe]

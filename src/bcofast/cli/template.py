@@ -14,12 +14,15 @@ class Template:
     `{{name}}` stands for `{name}` itself. `used` holds the names that have a placeholder.
     """
 
-    def __init__(self, words: Sequence[str], names: Collection[str]) -> None:
-        name = "|".join([*map(re.escape, names), r"[^\W\d][\w.-]*"])
+    def __init__(
+        self, words: Sequence[str], names: Collection[str], others: Collection[str] = ()
+    ) -> None:
+        """`names` are the parameters. The context's features and the seed are `others`."""
+        name = "|".join([*map(re.escape, [*names, *others]), r"[^\W\d][\w.-]*"])
         self._pattern = re.compile(rf"\{{(\{{(?:{name})\}})\}}|(?<!\$)\{{({name})\}}")
         self._words = words
         self.used = {found[2] for word in words for found in self._pattern.finditer(word)} - {None}
-        if unknown := sorted(self.used.difference(names)):
+        if unknown := sorted(self.used.difference(names, others)):
             placeholder = "{" + unknown[0] + "}"
             raise ValueError(
                 f"the command has {placeholder}, but the parameters are {', '.join(names)}; "

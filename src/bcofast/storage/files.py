@@ -16,6 +16,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 #: A draft is named after this much of its file's name, which may itself be as long as names get.
 NAME_CHARACTERS = 50
+ACL = "system.posix_acl_access"
 
 
 def write_atomically(path: FilePath, chunks: Iterable[bytes | memoryview]) -> None:
@@ -73,14 +74,44 @@ def _write_locked(
         with open(descriptor, "wb", closefd=False) as file:
             file.writelines(chunks)
         if old:
-            with suppress(OSError):  # only a privileged user may give a file away
-                os.fchown(descriptor, -1, old.st_gid)
-                os.fchown(descriptor, old.st_uid, -1)
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+            _copy_access(target, old, descriptor)
         os.fsync(descriptor)
         os.replace(draft, target)
     finally:
         _discard(draft, descriptor)
+
+
+def _copy_access(target: Path, old: os.stat_result, descriptor: int) -> None:
+    """Gives a draft the old file's owner, group, ACL and mode; or less access, but never more."""
+    with suppress(OSError):  # only a privileged user may give a file away
+        os.fchown(descriptor, -1, old.st_gid)
+        os.fchown(descriptor, old.st_uid, -1)
+    mode = stat.S_IMODE(old.st_mode)
+    has_group = os.fstat(descriptor).st_gid == old.st_gid
+    try:
+        if acl := _acl(target):
+            if has_group:
+                os.setxattr(descriptor, ACL, acl)
+            else:
+                mode &= stat.S_IRWXU
+        elif _acl(descriptor):  # the folder's default, which the old file did not have
+            os.removexattr(descriptor, ACL)
+    except OSError:
+        mode &= stat.S_IRWXU  # with an ACL, the group's bits are a mask, and not the group's rights
+    if not has_group:
+        shared = mode & (mode >> 3) & stat.S_IRWXO  # what both the group and the others could do
+        mode = mode & stat.S_IRWXU | shared << 3 | shared
+    os.fchmod(descriptor, mode)
+
+
+def _acl(file: Path | int) -> bytes:
+    """Empty if there is none. Python can read ACLs only on Linux."""
+    try:
+        return os.getxattr(file, ACL) if hasattr(os, "getxattr") else b""
+    except OSError as error:
+        if error.errno in (errno.ENODATA, errno.ENOTSUP):
+            return b""
+        raise
 
 
 def _draft_path(target: Path, mark: object) -> Path:
