@@ -61,8 +61,9 @@ def test_the_trials_are_those_of_a_tuner(call):
         a = trial.params["a"]
         twin.tell(trial, -a, measured={"p99": a})
         assert call(f"tell {trial.ticket} {-a} --measured p99={a}") == []
-    (report,) = call("report --json --context load=-3 --context site=eu")
-    assert report["settings"] == twin.recommend({"load": -3, "site": "eu"})
+    best = twin.recommend({"load": -3, "site": "eu"})
+    assert call("recommend --context load=-3 --context site=eu") == [best]
+    assert call("report --json") == [bco.load("spec.state").report().to_dict()]
     assert call("report --html page.html") == []
     assert "<html" in Path("page.html").read_text(encoding="utf-8")
 
@@ -262,7 +263,8 @@ bcofast.cli.main()"""
 def test_ask_and_tell_import_nothing_slow(call):
     call("ask")
     code = """import sys, bcofast.cli
-assert not bcofast.cli.main(["ask", "spec.toml"]) + bcofast.cli.main(["tell", "spec.toml", "0", "1"])
+assert not bcofast.cli.main(["ask", "spec.toml"])
+assert not bcofast.cli.main(["tell", "spec.toml", "0", "1"])
 print(*sys.modules)"""
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "pandas", "tqdm", "matplotlib", "bcofast.reporting"} & set(modules)

@@ -1,4 +1,4 @@
-"""`bcofast report`: what a run has found, and every measurement that it holds."""
+"""`bcofast report` and `recommend`: what a run has found, and every measurement that it holds."""
 
 from __future__ import annotations
 
@@ -19,7 +19,17 @@ def add_to(commands: Commands) -> None:
     add("--json", action="store_true", help="print one line of JSON")
     add("--html", type=Path, metavar="FILE", help="write one self-contained page")
     add("--csv", type=Path, metavar="FILE", help="write every measurement")
+
+    parser = add_command(commands, "recommend", recommend, "print the best values as JSON")
     add_pairs(parser, "--context", "a feature of the context (default: a typical one)")
+
+
+def recommend(options: argparse.Namespace) -> list[str]:
+    store = open_store(options, must_exist=True)
+    context = pairs(options.context, "--context", feature, store.spec.context)
+    state = store.read()
+    announce(state.follow(store.spec, store.path), store.spec)
+    return [json.dumps(state.tuner.recommend(state.checked(context) if context else None))]
 
 
 def report(options: argparse.Namespace) -> list[str]:
@@ -27,17 +37,14 @@ def report(options: argparse.Namespace) -> list[str]:
     for file in filter(None, [options.html, options.csv]):
         if file.resolve() in (store.path.resolve(), store.spec.path.resolve()):
             raise ValueError(f"{file} is the run's own spec or state; give another file")
-    context = pairs(options.context, "--context", feature, store.spec.context)
     state = store.read()
-    if (
-        options.csv
-    ):  # before the spec is followed, so that a run that cannot follow it has a way out
+    if options.csv:  # first, so that it works even if the run cannot follow the spec
         write_atomically(options.csv, [_measurements(state).encode()])
         say(f"Wrote {options.csv}.")
         if not (options.json or options.html):
             return []
     announce(state.follow(store.spec, store.path), store.spec)
-    found = state.tuner.report(context or None)
+    found = state.tuner.report()
     if options.html:
         found.to_html(options.html)
         say(f"Wrote {options.html}.")

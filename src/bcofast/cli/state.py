@@ -129,15 +129,18 @@ class State:
         """Whether an open trial was asked before the spec changed."""
         return trial.ticket in self.tuner._notes.inherited
 
-    def ask(self, context: Mapping[str, Any], is_handed: bool) -> bco.Trial:
+    def checked(self, context: Mapping[str, Any]) -> Mapping[str, Any] | None:
         for name in self.tuner.context:
             if name not in context:
                 raise ValueError(
                     f"the context lacks {name!r}: give --context {name}=VALUE, "
                     f"or --context {name}= if it is not known"
                 )
+        return context or None
+
+    def ask(self, context: Mapping[str, Any], is_handed: bool) -> bco.Trial:
         try:
-            trial = self.tuner.ask(context or None)
+            trial = self.tuner.ask(self.checked(context))
         except RuntimeError as error:  # too many are open
             raise ValueError(str(error)) from None
         if is_handed:

@@ -244,5 +244,5 @@ def _conclude(tuner: bco.Tuner, context: dict[str, Any] | None) -> str:
             "That is many, so check the recommendation. If some values always "
             f"fail, narrow the spec, or print {'-inf' if tuner.maximize else 'inf'} for them."
         )
-    say(str(tuner.report(context)))
+    say(str(tuner.report()))
     return json.dumps(tuner.recommend(context))
