@@ -85,9 +85,10 @@ class PastValues:
 
     def __init__(self, space: Space) -> None:
         self._parameters = space.parameters
-        self._lines = [
-            (name, *map(float, each._line), each.step is not None, 0 if each.log else -math.inf)
+        self._lines: list[tuple[str, float, float, bool, float]] = [
+            (name, float(a), float(b), each.step is not None, 0 if each.log else -math.inf)
             for name, each in space.ranges.items()
+            for a, b in [each._line]
         ]
         self._indices = {
             name: {value: i for i, value in enumerate(each.values) if type(value) is str}
@@ -101,7 +102,7 @@ class PastValues:
 
     def read(self, row: Mapping[str, Any]) -> dict[str, Any]:
         """A plain value for each parameter. A fixed one that is left out is None."""
-        values = {}
+        values: dict[str, Any] = {}
         for name, each in self._parameters.items():
             value = row.get(name, math.nan)
             kind = type(value)
@@ -114,7 +115,7 @@ class PastValues:
             elif isinstance(each, Choice):
                 if is_missing(value) and not (value is None and None in each.values):
                     raise _lack(name)
-                index = self._index(name, value)
+                index = self.index(name, value)
                 values[name] = plain(value) if index is None else each.values[index]
             elif is_missing(value):
                 values[name] = None
@@ -123,7 +124,7 @@ class PastValues:
                 values[name] = plain(value)
         return values
 
-    def _index(self, name: str, value: Any) -> int | None:
+    def index(self, name: str, value: Any) -> int | None:
         if type(value) is str:
             return self._indices[name].get(value)
         try:
@@ -139,7 +140,7 @@ class PastValues:
         """
         positions, is_exact = [], True
         for name, origin, step, has_steps, floor in self._lines:
-            value = values.get(name)
+            value: Any = values.get(name)
             if type(value) in (float, int) and floor < value and abs(value) <= LARGEST:
                 position = (value - origin) / step
                 if has_steps and abs(position) < 2**53:
@@ -151,7 +152,7 @@ class PastValues:
             positions.append(math.nan)
             is_exact = False
         for name in self._indices:
-            index = self._index(name, values[name]) if name in values else None
+            index = self.index(name, values[name]) if name in values else None
             positions.append(math.nan if index is None else index)
             is_exact &= index is not None
         for name, value in self.fixed.items():
@@ -228,6 +229,6 @@ def _number(value: Any, name: str) -> float:
         raise _lack(name)
     if isinstance(value, bool) or not isinstance(value, numbers.Real | decimal.Decimal):
         raise TypeError(f"{name!r} must be a number, not {value!r:.60}")
-    if not abs(value) <= LARGEST:
+    if not abs(float(value)) <= LARGEST:
         raise ValueError(f"{name!r} must be finite, and at most {LARGEST:g} in size")
     return float(value)
