@@ -23,6 +23,7 @@ constraints = ["a + b <= 100"]
 a = { type = "integer", low = 0, high = 100, start = 20 }
 b = { type = "integer", low = 0, high = 100, start = 20 }
 """
+TIGHTER = SPEC.replace("<= 100", "<= 30").replace("start = 20", "start = 10")
 LOSS = "echo $(( ({a} - 80) * ({a} - 80) + ({b} - 40) * ({b} - 40) ))"
 FILES = "--log log.csv --state run.state"
 # While the file "hang" exists, this and its child wait, and leave their ids in "pids".
@@ -324,7 +325,7 @@ def test_a_timeout_ends_children_in_other_process_groups():
 def test_a_changed_spec_is_followed_and_the_log_gains_columns(capsys):
     assert tune(f"--rounds 5 {FILES}") == 0
     before = rows()
-    Path("spec.toml").write_text(SPEC.replace("<= 100", "<= 30") + "c = 7\n")
+    Path("spec.toml").write_text(TIGHTER + "c = 7\n")
     for rounds in 8, 10:
         assert tune(f"--rounds {rounds} {FILES}", LOSS + " # {c}") == 0
     err = capsys.readouterr().err
@@ -336,7 +337,7 @@ def test_a_changed_spec_is_followed_and_the_log_gains_columns(capsys):
 
 def test_an_open_trial_that_the_new_spec_forbids_is_not_run():
     assert launch(f"--rounds 2 {FILES}", "kill -9 $PPID; " + LOSS).wait(60) == -signal.SIGKILL
-    Path("spec.toml").write_text(SPEC.replace("<= 100", "<= 30"))
+    Path("spec.toml").write_text(TIGHTER)
     assert tune(f"--rounds 2 {FILES}") == 0
     assert [int(row["a"]) + int(row["b"]) <= 30 for row in rows()] == [True] * 2
 

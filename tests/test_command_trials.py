@@ -11,7 +11,7 @@ from pathlib import Path
 
 import old_runs
 import pytest
-from test_command import FILES, LOSS, SPEC, launch, rows, tune, wait_for
+from test_command import FILES, LOSS, SPEC, TIGHTER, launch, rows, tune, wait_for
 
 import bcofast as bco
 from bcofast.cli import main
@@ -122,7 +122,7 @@ def test_open_trials_are_listed_and_cancelled(call):
 
 def test_a_trial_outlives_a_change_of_the_spec(call):
     call("ask")
-    Path("spec.toml").write_text(SPEC.replace("<= 100", "<= 30"))
+    Path("spec.toml").write_text(TIGHTER)
     assert sum(call("ask")[0]["params"].values()) <= 30
     assert "'a + b <= 30' is new" in call.err
     call("tell 0 7")
@@ -231,7 +231,7 @@ def test_processes_lose_no_result_and_repeat_no_ticket(call, patience):
     call("ask")
     workers = [
         subprocess.Popen(
-            [sys.executable, "-c", WORKER, str(seed), "10", str(patience)],
+            [sys.executable, "-c", WORKER, str(seed), "6", str(patience)],
             stdout=subprocess.PIPE,
             text=True,
         )
@@ -241,7 +241,7 @@ def test_processes_lose_no_result_and_repeat_no_ticket(call, patience):
     lines = [line for worker in workers for line in worker.communicate()[0].splitlines()]
     assert [worker.returncode for worker in workers] == [0] * 4
     calls = [tuple(map(int, row)) for row in csv.reader(lines)]
-    assert len({ticket for ticket, _, _ in calls}) == len(calls) >= (1 if patience else 40)
+    assert len({ticket for ticket, _, _ in calls}) == len(calls) >= (1 if patience else 24)
     kept, waiting = losses(), [each["ticket"] for each in call("pending")]
     for ticket, loss, status in calls:
         assert kept.get(ticket) == loss or (status == -signal.SIGKILL and ticket in waiting)

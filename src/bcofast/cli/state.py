@@ -63,14 +63,15 @@ class State:
                 tree = migrated(*archive.read(path), Given())
                 if tree["kind"] != "Tuner":
                     raise ValueError("it holds a learner that is not a Tuner")
-                if spec.history and tree["history"] is None:
-                    tree["history"] = History().to_tree()
-                return cls._from_tree(tree)
+                state = cls._from_tree(tree)
         except (ValueError, *MALFORMED) as error:
             cause = error if isinstance(error, ValueError) else f"it is malformed ({error!r})"
             raise ValueError(
                 f"cannot load {path}: {cause}. To start afresh, give another --state"
             ) from None
+        if spec.history and state.tuner._history is None:
+            state.tuner._history = History(state.tuner._space)
+        return state
 
     @classmethod
     def _from_tree(cls, tree: archive.Tree) -> Self:
