@@ -15,6 +15,7 @@ from test_command import FILES, LOSS, SPEC, TIGHTER, launch, rows, tune, wait_fo
 
 import bcofast as bco
 from bcofast.cli import main
+from bcofast.cli.spec import read_spec
 
 pytestmark = pytest.mark.usefixtures("interruptible")
 
@@ -128,6 +129,40 @@ def test_a_trial_outlives_a_change_of_the_spec(call):
     call("tell 0 7")
     assert call.err == ""
     assert [(row["a"], row["loss"]) for row in bco.load("spec.state").history] == [(20, 7)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "measured"),
+    [
+        ("limits = ['p99 <= 9']", "", "--measured p99=3"),
+        ("limits = ['p99 <= 9']", "measure.p99.json = 'p99'", "--measured p99=3"),
+        ("limits = ['p99 <= 9']", "", ""),
+        ("", "limits = ['p99 <= 9']", ""),
+    ],
+)
+def test_a_trial_outlives_a_change_of_the_limits(call, before, after, measured):
+    prepend(before)
+    call("ask")
+    Path("spec.toml").write_text(f"{after}\n{SPEC}")
+    call(f"tell 0 7 {measured}")
+    call("report --csv all.csv")
+    (row,) = rows("all.csv")
+    assert (row["loss"], row.get("p99") == "3.0") == ("7.0", bool(measured))
+
+
+def test_tune_keeps_its_result_and_stops_when_another_command_changes_the_spec(call):
+    Path("tighter.toml").write_text(TIGHTER)
+    script = f"{sys.executable} -m bcofast ask tighter.toml --state run.state; {LOSS}"
+    assert tune(f"--rounds 5 {FILES}", script) == 1
+    assert losses("run.state") == {0: 4000}
+
+
+def test_a_state_that_python_saved_is_never_removed(call):
+    tuner = read_spec(Path("spec.toml")).tuner()
+    tuner.add({"a": 1, "b": 2}, 3.0)
+    tuner.save("run.state")
+    assert tune(f"--rounds 1 {FILES}", "exit 1; " + LOSS) == 1
+    assert losses("run.state")[None] == 3
 
 
 def test_confirm_spends_the_next_asks_on_the_start_and_the_recommendation(call):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import re
 import sys
 import warnings
@@ -19,6 +20,9 @@ NEGATIVE_NUMBER = re.compile(r"-([\d.]|inf|nan)", re.IGNORECASE)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a subcommand, and returns the exit status."""
+    if arguments is None:
+        # The process is the command's own. It ends sooner if no collection looks at the imports.
+        gc.freeze()
     options = _parse(list(sys.argv[1:] if arguments is None else arguments))
     try:
         with warnings.catch_warnings():

@@ -37,7 +37,8 @@ def add_command(
         with _output_diverted():
             lines = list(run(options))
         for line in lines:
-            print(line)
+            encoding = sys.stdout.encoding or "utf-8"  # under cron it may be ASCII
+            print(line.encode(encoding, "backslashreplace").decode(encoding))
 
     texts.setdefault("description", f"{summary[0].upper()}{summary[1:]}.")
     parser = commands.add_parser(name, help=summary, **texts)  # type: ignore[arg-type]

@@ -82,6 +82,7 @@ class Log:
         if not (
             [header[0].rstrip("_"), header[-1].rstrip("_")] == ["round", "failure"]
             and "loss" in header
+            and any(cell(name) in header[1:-1] for name in self._spec.parameters)
             and (header == wanted or state.notes.last_round or state.tuner.open_asks)
         ):
             raise self._refusal("it has other columns")

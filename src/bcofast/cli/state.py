@@ -31,7 +31,7 @@ class Notes:
 
     #: When `ask` handed out each open ticket, whose key is text. The others belong to `tune`.
     handed: dict[str, float] = field(default_factory=dict)
-    #: Whether a subcommand other than `tune` has changed the state.
+    #: Whether anything other than `tune` may have changed the state.
     is_shared: bool = False
     #: The digest of the first command that `tune` ran on it.
     command: str = ""
@@ -77,7 +77,8 @@ class State:
     def _from_tree(cls, tree: archive.Tree) -> Self:
         tuner = from_tree(tree, Given(), bco.Tuner)
         if "command" not in tree:  # release 0.1.0 or `Tuner.save` wrote it
-            notes = Notes(last_round=tuner.rounds, has_finite_loss=tuner.rounds > tuner.failed)
+            notes = Notes(is_shared=True, command="unknown", last_round=tuner.rounds)
+            notes.has_finite_loss = tuner.rounds > tuner.failed
             return cls(tuner, notes, {})
         notes, extras = Notes(**json.loads(tree["command"]["notes"])), tree["command"]["extras"]
         if (
