@@ -17,12 +17,14 @@ from bcofast.core.checks import Floats
 ITERATIONS = 14
 #: A weight's prior density is its power of SHAPE, on a log scale, so that none collapses to zero.
 SHAPE = 0.1
+#: A doubtful term grows only if it explains this many times what chance would.
+DOUBT = 2.0
 #: The prior falls off beyond this multiple of the variance of the data.
 CEILING = 8.0
 #: A residual beyond this many deviations widens its own noise, until it is only that many.
 OUTLIER = 2.7
 #: The degrees of freedom of the Student prior on a feature's coefficient.
-SPARSITY = 2.0
+SPARSITY = 1.0
 #: The least noise variance, as a share of a row's prior variance. It keeps the matrix definite.
 JITTER = 1e-11
 
@@ -31,7 +33,9 @@ class Design(NamedTuple):
     """The data, and the terms of their covariance. The variance of `targets` should be about 1.
 
     `kernels` has a matrix for each term, `features` a matrix of columns for each group, and
-    `noises` a row of variances for each kind of noise. The columns of `levels` have flat priors.
+    `noises` a row of variances for each kind of noise, besides one that grows with the mean.
+    The columns of `levels` have flat priors.
+    `doubtful` lists the kernels that need evidence.
     A target that `is_trusted` marks is never taken for an outlier.
     """
 
@@ -41,6 +45,7 @@ class Design(NamedTuple):
     noises: Floats
     levels: Floats
     is_trusted: NDArray[np.bool_]
+    doubtful: list[int]
 
 
 class Process:
@@ -54,10 +59,11 @@ class Process:
         counts = [group.shape[1] for group in design.features]
         self._groups = np.repeat(np.arange(len(counts)), counts)
         self._ends = np.cumsum([len(design.kernels), len(counts)])
+        self._noises = np.vstack([design.noises, _excess(design.targets)])
         self._sizes = np.r_[
             np.einsum("kii->k", design.kernels),
             self._by_group((self._columns**2).sum(axis=0)),
-            design.noises.sum(axis=1),
+            self._noises.sum(axis=1),
         ] / len(design.targets)
         self._inflation = np.ones(len(design.targets))
         if earlier:
@@ -73,16 +79,20 @@ class Process:
                 self._find_outliers()
             if not earlier:
                 self._reweigh()
+            self._noises[-1] = _excess(design.targets - self._noise * self.dual)
             self._solve()
 
     @property
     def feature_variances(self) -> Floats:
-        return self.weights[self._ends[0] + self._groups] * self.relevance
+        return np.asarray(self.weights[self._ends[0] + self._groups] * self.relevance)
 
     @property
     def freedom(self) -> float:
-        """The degrees of freedom that are left for the noise."""
-        return max(1.0, float(self._noise @ self.precision.diagonal()))
+        """Those left for the noise, or of a Student law with the residuals' kurtosis if fewer."""
+        squares = (self._noise * self.dual) ** 2 / self._usual
+        excess = np.mean((squares / (squares.mean() or 1)) ** 2) - 3
+        left = max(1.0, float(self._noise @ self.precision.diagonal()))
+        return float(min(left, 4 + 6 / excess) if excess > 0 else left)
 
     def _by_group(self, values: Floats) -> Floats:
         return np.bincount(self._groups, values, len(self._design.features)).astype(float)
@@ -91,7 +101,7 @@ class Process:
         design = self._design
         covariance = np.tensordot(self.weights[: self._ends[0]], design.kernels, 1)
         covariance += (self._columns * self.feature_variances) @ self._columns.T
-        self._usual = self.weights[self._ends[1] :] @ design.noises
+        self._usual = self.weights[self._ends[1] :] @ self._noises
         self._usual += JITTER * covariance.diagonal() + JITTER**3
         self._noise = self._usual * self._inflation
         covariance.flat[:: len(covariance) + 1] += self._noise
@@ -107,7 +117,7 @@ class Process:
     def _reweigh(self) -> None:
         """Each weight grows if its term explains more than it would be expected to by chance."""
         kernels, dual, precision = self._design.kernels, self.dual, self.precision
-        noises = self._design.noises * self._noise / self._usual
+        noises = self._noises * self._noise / self._usual
         explained = self.relevance * (dual @ self._columns) ** 2
         expected = self.relevance * np.einsum("ij,ij->j", self._columns, precision @ self._columns)
         fits = np.r_[kernels @ dual @ dual, self._by_group(explained), noises @ dual**2]
@@ -120,10 +130,16 @@ class Process:
         self.relevance = (SPARSITY + self.relevance * shared * explained) / (
             SPARSITY + (shared * expected).clip(0, 1)
         )
+        traces[[*self._design.doubtful, -1]] *= DOUBT
         ratios = (self.weights * fits.clip(0) + 2 * SHAPE) / (
             self.weights * (traces.clip(0) + self._sizes / CEILING) + 1e-12
         )
         self.weights = self.weights * ratios.clip(1e-3, 10) ** 0.9
+
+
+def _excess(means: Floats) -> Floats:
+    """The shape of a noise that grows in proportion to the mean."""
+    return np.asarray((means - np.quantile(means, 0.25)).clip(0) ** 2)
 
 
 def _restricted_inverse(covariance: Floats, levels: Floats) -> tuple[Floats, Floats]:
