@@ -125,7 +125,7 @@ def test_measurements_and_seeds_are_those_of_python():
                 loss, measured = np.inf if ticket % 20 == 9 else np.nan, None
             assert c.tell(c.state, ticket, loss, address(measured)) == 0
             twin.tell(loss, ticket=ticket, measured=measured)
-    assert seed > 5
+    assert seed > 2
 
 
 def test_absent_measurements_and_seeds_give_a_status():

@@ -177,7 +177,7 @@ def test_an_infinite_measurement_is_as_an_infinite_loss():
     [
         ([1, np.nan], r"limits\[1\] is nan"),
         ([np.inf], r"limits\[0\] is inf"),
-        (["p99 <= 250"], "limits must be an array of real numbers"),
+        (["p99 <= 250"], "Tuner takes them as text"),
         ([[1, 2]], "limits must be 1-dimensional"),
         ([1] * 33, "33 limits; the most is 32"),
     ],

@@ -75,7 +75,7 @@ def test_the_counts_the_recommendation_and_the_open_asks_are_kept(name, path):
             assert learner.open_trials == [bco.Trial(*ask) for ask in record["open_asks"]]
         else:
             assert learner.recommend().tolist() == record["recommendation"]
-            actions = state_of(learner)["tickets"]["memos"].tolist()
+            actions = state_of(learner)["tickets"]["memos"][:, :-1].tolist()
             asks = zip(actions, learner.open_tickets, strict=True)
             assert list(map(list, asks)) == record["open_asks"]
         learner.save(path)

@@ -46,7 +46,7 @@ def warn_of_breach(name):
 
 def checked_limits(limits):
     if np.asarray(limits).dtype.kind == "U":
-        raise TypeError("limits must be numbers, the upper bounds; Tuner takes them as text")
+        raise ValueError("limits must be numbers, the upper bounds; Tuner takes them as text")
     bounds = checks.set_data([] if limits is None else limits, "limits", ndim=1)
     if len(bounds) > MOST_LIMITS:
         raise ValueError(f"there are {len(bounds):,} limits; the most is {MOST_LIMITS}")
@@ -441,6 +441,7 @@ cdef class Optimizer(WarmStarter):
         for row in range(self.size):  # the evidence for these moves may be in no file
             if self.point[row] != self.model.start[row]:
                 self.significance.is_proven[row] = self.significance.is_needed[row] = True
+        self.baseline.due = 2 * self.store.inferred  # stand-ins cannot show that the gain is clear
         self.has_news = self.past.count > 0 and not has_dropped
         self.rebuilt_at, self.has_asked = self.store.total(), self.tickets.issued > 0
         self.plan_due, self.hold_until = self.rebuilt_at + 1, 2 * self.rebuilt_at

@@ -44,6 +44,7 @@ cdef struct Constants:
     double limit_misfit
     double limit_room
     double first_nugget
+    double useful_nugget
     double seeded_draw
     double knee
     double folds

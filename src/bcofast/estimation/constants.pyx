@@ -57,6 +57,7 @@ tuned = Constants(
     limit_room=0.15,  # the most that a standard error counts, over the largest slack seen
     # Seeds (26).
     first_nugget=0.3,
+    useful_nugget=0.5,  # the most at which seeds count as useful
     seeded_draw=1.25,  # c in (11)
     # Logarithmic axes (27).
     knee=1e-3,  # where such an axis turns linear, over the start's distance from the bound

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from bcofast.core.state cimport Stateful
+from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.curvature cimport Curvature
 from bcofast.estimation.noise cimport Noise
 from bcofast.estimation.observations cimport Contrasts, Observations
@@ -112,7 +113,7 @@ cdef class LossModel(Stateful):
 
     cdef inline bint has_useful_seeds(self) noexcept nogil:
         """Whether most of the noise vanishes between nearby points with one seed."""
-        return self.contrasts is not None and self.noise.now.nugget_share <= 0.5
+        return self.contrasts is not None and self.noise.now.nugget <= tuned.useful_nugget
 
     cdef inline void to_offset(self, double *u, const double *point) noexcept nogil:
         cdef Py_ssize_t i

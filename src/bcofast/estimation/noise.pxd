@@ -13,7 +13,6 @@ cdef struct NoiseState:
     double largest_excess  # the most that one outlier may count for
     double excess_variance
     double nugget  # the share of the noise that a common seed leaves, ν in equation (26); or 1
-    double nugget_share  # the nugget's mean share of the rows' noise
 
 
 cdef struct Excess:

@@ -33,7 +33,6 @@ cdef class Noise(Stateful):
         self.now = NoiseState(
             sd=sd, misfit=tuned.misfit, level_drift=0, carry_over=self.now.carry_over,
             bulk_share=1, inflation=4, largest_excess=0, excess_variance=0, nugget=self.now.nugget,
-            nugget_share=self.now.nugget_share,
         )
 
     cdef void rescale(self, double sd) noexcept nogil:
@@ -164,7 +163,6 @@ cdef class Noise(Stateful):
             far = self.bases[i] / self.variances[i] - near
             near_squares, near_count = near_squares + near * error, near_count + near * free
             far_squares, far_count = far_squares + far * error, far_count + far * free
-        self.now.nugget_share = near_count / (near_count + far_count)
         near = self.now.nugget * near_squares / near_count
         far = (1 - self.now.nugget) * far_squares / far_count
         self.now.nugget = clamp(near / (near + far), LEAST_NUGGET, MOST_NUGGET)
