@@ -1,6 +1,7 @@
 """A round of the default learners through ask and tell, from their first round on."""
 
 import math
+import time
 
 import cmaes
 import numpy as np
@@ -66,6 +67,64 @@ def test_optimizer_with_a_context(race, outputs, features):
 
     job = f"Optimizer, {outputs} outputs and {features} features"
     race(job, ours, "cmaes", peer, rounds, peer_per=peer_rounds, target=3, turns=2)
+
+
+OPTIONS = {
+    "1 limit": {"limits": [1.0]},
+    "4 limits": {"limits": [1.0] * 4},
+    "max_step": {"max_step": 0.1},
+    "an open range": {},
+    "seeds that help": {"seeded": True},
+    "seeds that do not": {"seeded": True},
+}
+
+
+@pytest.mark.parametrize("dim", [4, 10, 30])
+@pytest.mark.parametrize("option", OPTIONS)
+def test_options(race, option, dim):
+    """The peer is a plain round. The losses and measurements cost both sides the same."""
+    rounds, random = 10_000, np.random.default_rng(0)
+    goal, count = random.uniform(0.4, 0.7, dim).tolist(), len(OPTIONS[option].get("limits", []))
+    errors = (0.05 * dim**0.5 * random.standard_normal(rounds)).tolist()
+    factors = random.lognormal(0, 0.05, (rounds, count)).tolist()
+
+    def play(options, high):
+        learner = bco.Optimizer(bco.Box(-np.ones(dim), high), np.zeros(dim), rng=0, **options)
+        is_shared = learner.seeded and option == "seeds that help"
+        for t in range(rounds):
+            x, luck = learner.ask().tolist(), learner.seed if is_shared else t
+            loss = math.dist(x, goal) ** 2 + errors[luck] * (1 + x[0] * is_shared)
+            measured = [factor * (0.7 + x[k]) for k, factor in enumerate(factors[t])]
+            learner.tell(loss, measured=measured if "limits" in options else None)
+
+    high = np.inf if option == "an open range" else 1
+    race(
+        f"Optimizer with {option}, d={dim}",
+        lambda: play(OPTIONS[option], high),
+        "a plain round",
+        lambda: play({}, 1),
+        rounds,
+        target=1 / (2 * max(count, 1)),
+        turns=3,
+    )
+
+
+@pytest.mark.parametrize("rows", [100_000])
+def test_a_report_and_past_rows(note, rows):
+    random = np.random.default_rng(0)
+    table = {f"x{i}": random.uniform(0, 1, rows) for i in range(6)}
+    table["loss"] = sum((x - 0.3) ** 2 for x in table.values()) + random.normal(0, 0.1, rows)
+    tuner = bco.Tuner({f"x{i}": bco.Real(0, 1) for i in range(6)}, history=True, rng=0)
+    began = time.perf_counter()
+    tuner.add(table)
+    tuner.recommend()
+    note(f"add of {rows:,} rows: {time.perf_counter() - began:.2f} s (target 5 s)")
+    for error in random.normal(0, 0.1, rows):
+        trial = tuner.ask()
+        tuner.tell(trial, sum((x - 0.3) ** 2 for x in trial.params.values()) + error)
+    began = time.perf_counter()
+    assert tuner.report().is_better
+    note(f"a first report on {rows:,} rounds: {time.perf_counter() - began:.2f} s (target 1 s)")
 
 
 @pytest.mark.parametrize("dim", [3, 10, 50, 300])

@@ -45,9 +45,12 @@ cdef class Baseline(Stateful):
         self.due = now + <int64_t>(SPACING * self.model.age())
         cdef double count = self.now.count, total = self.now.total
         total -= count * self.model.predict(center)
-        if self.model.noise.now.level_drift:  # only a loss's neighbours in time show its level
-            count, total = self.now.paired_count, self.now.paired_total
-        return fabs(total) <= tuned.clear_gain * sqrt(count) * self.model.whole_noise()
+        cdef double clear = tuned.clear_gain * self.model.whole_noise()
+        cdef double wandered = self.model.noise.now.level_drift * self.model.age()
+        if fabs(total) > clear * sqrt(count + count * count * wandered):
+            return False
+        # Where the level wanders, a loss's neighbours in time still show it.
+        return not wandered or fabs(self.now.paired_total) <= clear * sqrt(self.now.paired_count)
 
 
 @cython.final
