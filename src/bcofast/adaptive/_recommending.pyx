@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from bcofast.core.kernels cimport vec
 
-cdef double NEGLIGIBLE = 0.06  # of the gain over the start
+cdef double NEGLIGIBLE = 0.03  # of the gain over the start
 cdef double CLEAR = 3.5  # noises
 
 cdef enum:

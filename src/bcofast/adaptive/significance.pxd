@@ -17,7 +17,8 @@ cdef class Significance(Stateful):
     cdef double *is_proven  # by evidence that the model may since have forgotten
     cdef Score *earlier  # by axis, the loss's test on the rounds that have left the store
     cdef int64_t epoch_start, age  # the model's, at the latest update
-    cdef double *strengths
+    cdef double *strengths  # the latest evidence
+    cdef double *peaks  # and the most so far
     cdef double *is_chosen
 
     cdef void update(self) noexcept nogil

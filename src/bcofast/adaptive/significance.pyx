@@ -11,7 +11,7 @@ from bcofast.estimation.matrices cimport clear
 import numpy as np
 
 # Log-likelihood ratios: one that need not be shown again, and one that is clear for one axis.
-cdef double CONCLUSIVE = 14, CLEAR = 3.5
+cdef double CONCLUSIVE = 14, CLEAR = 4.5
 cdef double UNTESTED = 10
 
 cdef enum:
@@ -38,6 +38,7 @@ cdef class Significance(Stateful):
         self.keep_int("epoch_start", &self.epoch_start)
         self.keep_int("age", &self.age)
         self.strengths = self.keep_doubles("strengths", self.size)
+        self.peaks = self.keep_doubles("peaks", self.size)
         self.is_chosen = self.scratch(limits.loss.filter.stride)
 
     cdef void prove(self) noexcept nogil:
@@ -48,7 +49,7 @@ cdef class Significance(Stateful):
 
     cdef bint is_doubtful(self, Py_ssize_t axis) noexcept nogil:
         """Whether the evidence is only for the axes together, and not for this one."""
-        return not self.is_proven[axis] and self.strengths[axis] < CLEAR
+        return not self.is_proven[axis] and max(self.strengths[axis], self.peaks[axis]) < CLEAR
 
     cdef void update(self) noexcept nogil:
         """Call it straight after the models' refit."""
@@ -75,7 +76,9 @@ cdef class Significance(Stateful):
                 self.is_needed[i] = self.strengths[i] > (
                     tuned.choice_evidence**2 + log(max(self.size - self.curved - 1, 1))
                 ) / 2
-            if self.strengths[i] > CONCLUSIVE and self.age > FIRST_ROUNDS + self.size:
+            if self.age > FIRST_ROUNDS + self.size:
+                self.peaks[i] = max(self.peaks[i], self.strengths[i])
+            if self.peaks[i] > CONCLUSIVE:
                 self.is_proven[i] = self.is_needed[i] = True
         for i in range(self.curved):
             self.is_chosen[i] = True
