@@ -205,3 +205,19 @@ def test_a_sweep_of_a_custom_problem_takes_limits_and_seeds():
     assert (
         found.table[0]["regret"] == bco.run(kind(SQUARE, rng=3), loss, 50, best=[0.5, 0.3]).regret
     )
+
+
+@pytest.mark.filterwarnings("ignore:no point has been found")
+@pytest.mark.parametrize(("offset", "success"), [(0, True), (5, False), (np.nan, False)])
+def test_success_needs_every_limit_to_be_measured_and_kept(offset, success):
+    def fun(x):
+        return -x[0], [x[0] - 2, x[0] + offset]
+
+    def minimized(**options):
+        return bco.minimize(fun, bco.Box([0], [1]), rounds=60, limits=[0, 0.5], rng=0, **options)
+
+    seen = []
+    result, watched = minimized(), minimized(callback=seen.append)
+    assert result.failed == 0
+    assert result.success is watched.success is seen[-1].success is success
+    assert np.array_equal(result.trace.x, watched.trace.x)

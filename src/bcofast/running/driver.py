@@ -158,7 +158,8 @@ def run(
         snapshot = None if reporter is None else Snapshot(reporter)
         if snapshot and is_final:
             snapshot.keep()
-        return Result(x, *totals, kept, learner.regret_bound, converged, snapshot)
+        keeps_limits = reporter is None or _may_keep_limits(reporter, x)
+        return Result(x, *totals, kept, learner.regret_bound, converged, snapshot, keeps_limits)
 
     converged = False
     with loop, _progress_bar(rounds, progress) as show, _interrupts(native is not None) as check:
@@ -232,6 +233,13 @@ def minimize(
         loss = (lambda t, x, seed: fun(x, seed=seed)) if seeded else (lambda t, x: fun(x))
     learner = Optimizer(domain, x0=x0, limits=limits, max_step=max_step, seeded=seeded, rng=rng)
     return run(learner, loss, rounds, tolerance=tolerance, **options)
+
+
+def _may_keep_limits(learner: Optimizer, x: ArrayLike) -> bool:
+    if not learner.measured_size:
+        return True
+    # The interval of a quantity that was never measured is NaN, which fails the comparison.
+    return bool(np.all(learner.estimate_limits(x)[:, 1] <= learner.limits))
 
 
 def _trace_marks(rounds: int, trace: int | str | None, dim: int) -> NDArray[np.int64]:

@@ -76,11 +76,15 @@ class Result:
     regret_bound: float = field(default=np.inf, repr=False)
     converged: bool = False
     _snapshot: Snapshot | None = field(default=None, repr=False)
+    _keeps_limits: bool = field(default=True, repr=False)
 
     @property
     def success(self) -> bool:
-        """Whether any round gave a loss to learn from."""
-        return self.failed < self.rounds
+        """Whether any round gave a loss to learn from, and `x` may keep every measured limit.
+
+        It is false if `x` clearly breaks a limit, or if a limit's measurement was always NaN.
+        """
+        return self.failed < self.rounds and self._keeps_limits
 
     def report(self) -> Report:
         """How much better `x` is than the start. Later rounds of the learner do not change it."""
