@@ -248,3 +248,10 @@ def test_a_measurement_that_is_not_found_fails_the_round_unless_the_loss_is_infi
     loss, _, failure = measure(finished("print(3)"), sources, False)
     assert (math.isnan(loss), failure[:12]) == (True, "p99: nothing")
     assert measure(finished("print('inf')"), sources, False).loss == math.inf
+
+
+def test_a_state_in_place_of_the_spec_is_not_called_badly_encoded(tmp_path):
+    path = tmp_path / "spec.state"
+    bco.Tuner({"x": bco.Real(0, 1)}).save(path)
+    with pytest.raises(ValueError, match="is not a spec; give the TOML file, and --state"):
+        read_spec(path)

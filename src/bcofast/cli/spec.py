@@ -92,7 +92,12 @@ def read_text(path: Path) -> str:
 
 def read_spec(path: Path) -> Spec:
     """A fault raises a ValueError that names the file and the place."""
-    text = read_text(path)
+    try:
+        text = read_text(path)
+    except ValueError:
+        if path.suffix != ".state":
+            raise
+        raise ValueError(f"{path} is not a spec; give the TOML file, and --state {path}") from None
     try:
         table = tomllib.loads(text)
     except RecursionError:
