@@ -95,6 +95,7 @@ def test_a_loss_may_be_negative(call, text):
         ("cancel 1 0", "already told"),
         ("cancel", "give tickets"),
         ("report --csv spec.state", "own spec or state"),
+        ("report --csv out --html out", "both name out"),
     ],
 )
 def test_a_mistake_changes_nothing(call, text, message):

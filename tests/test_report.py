@@ -92,6 +92,14 @@ def test_too_few_rounds_claim_nothing(rounds, tmp_path):
     report.to_html(tmp_path / "page.html")
 
 
+def test_too_few_rounds_claim_nothing_of_a_limit():
+    learner = bco.Optimizer(bco.Box([0, 0], [1, 1]), limits=[5], rng=0)
+    for _ in range(8):
+        x = learner.ask()
+        learner.tell(x[0], measured=[1 + x[1]])
+    assert np.isnan(list(learner.report().limits.values())).all()
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(2.0**-200, 0), (2.0**200, 0), (1, 2.0**20)])
 def test_units_do_not_matter(scale, offset):
     loss = noisy()

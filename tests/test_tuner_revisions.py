@@ -171,6 +171,23 @@ def test_a_moved_limit_keeps_its_measurements():
         assert estimate == pytest.approx(7, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tighter_limit_moves_the_recommendation_at_once(seed):
+    def latency(params):
+        return 2000 / params["a"] + 2000 / params["b"]
+
+    space = {"a": Integer(4, 64, start=40), "b": Real(4, 64, start=40), "c": Choice(["bad", "ok"])}
+    tuner, noise = Tuner(space, limits="p99 <= 250", rng=seed), np.random.default_rng(seed)
+    for _ in range(200):
+        trial = tuner.ask()
+        cost = trial.params["a"] + trial.params["b"] + 3 * (trial.params["c"] == "bad")
+        measured = {"p99": noise.normal(latency(trial.params), 5)}
+        tuner.tell(trial, noise.normal(cost), measured=measured)
+    found = tuner.revised(limits="p99 <= 180").recommend()
+    assert 130 < latency(found) < 185
+    assert found["c"] == "ok"
+
+
 def test_the_step_limit_holds_into_a_narrower_range():
     for seed in range(10):
         tuner = Tuner({"x": Integer(0, 100, start=50, max_step=4)}, rng=seed)

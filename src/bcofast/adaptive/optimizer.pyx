@@ -6,7 +6,14 @@ from libc.string cimport memcpy
 
 from bcofast.adaptive.tables cimport ROUND, Table
 from bcofast.adaptive.warping cimport Warp
-from bcofast.core.arrays cimport address, all_finite, copy_vector, new_vector, read_points, read_vector
+from bcofast.core.arrays cimport (
+    address,
+    all_finite,
+    copy_vector,
+    new_vector,
+    read_points,
+    read_vector,
+)
 from bcofast.core.learner cimport (
     ONE_CONTEXT,
     TABLE,
@@ -445,6 +452,25 @@ cdef class Optimizer(WarmStarter):
         self.has_news = self.past.count > 0 and not has_dropped
         self.rebuilt_at, self.has_asked = self.store.total(), self.tickets.issued > 0
         self.plan_due, self.hold_until = self.rebuilt_at + 1, 2 * self.rebuilt_at
+
+    def _replan(self):
+        """Plan a rebuilt learner's recommendation afresh, since the limits have changed."""
+        cdef Py_ssize_t i
+        categories, self.rebuilt_at = copy_vector(self.region.center, self.size), -1
+        for _ in range(REBUILDING_FITS if self.store.count else 0):
+            self.plan_due = 0
+            self.plan()
+            self.refit(True)
+        self.plan()
+        # A breach's high price can make noise pick a category, so one changes only if it must.
+        memcpy(self.point, self.model.origin, self.model.dim * sizeof(double))
+        memcpy(self.point, self.region.center, self.size * sizeof(double))
+        cdef double most = self.limiting.shortfall(self.point, 1, False)
+        for i in range(self.curved, self.size):
+            self.point[i] = categories[i]
+        if self.curved < self.size and self.limiting.shortfall(self.point, 0, False) <= most:
+            memcpy(self.region.center, self.point, self.size * sizeof(double))
+            self.realise_safely(self.solver, self.best, 1)
 
     cdef bint is_consistent(self) except -1:
         cdef Py_ssize_t i

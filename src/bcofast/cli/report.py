@@ -37,6 +37,8 @@ def report(options: argparse.Namespace) -> list[str]:
     for file in filter(None, [options.html, options.csv]):
         if file.resolve() in (store.path.resolve(), store.spec.path.resolve()):
             raise ValueError(f"{file} is the run's own spec or state; give another file")
+    if options.html and options.csv and options.html.resolve() == options.csv.resolve():
+        raise ValueError(f"--html and --csv both name {options.csv}; give each its own file")
     state = store.read()
     if options.csv:  # first, so that it works even if the run cannot follow the spec
         write_atomically(options.csv, [_measurements(state).encode()])

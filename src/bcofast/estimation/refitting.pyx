@@ -97,14 +97,14 @@ cdef class RefittedModel(LossModel):
 
     cdef void fade(self) noexcept nogil:
         """Past rows may be from an older state of the system: equation (30)."""
-        cdef double factor = (1 + self.age() / (tuned.fading * (4 + self.outputs))) ** 3
+        cdef double inflation = (1 + self.age() / (tuned.fading * (4 + self.outputs))) ** 3
         cdef double misleading = max(self.noise.now.sd / (tuned.tolerated * self.past_noise), 1.0)
         if self.archived > self.epoch_start:
             self.faded = 0
         elif self.faded:
-            scale(self.archive.gram, self.faded / factor / misleading**2,
+            scale(self.archive.gram, self.faded / inflation / misleading**2,
                   self.stride * self.stride)
-            self.faded = factor
+            self.faded = inflation
 
     cdef bint refit(self, const double *center, const double *widths, double radius) noexcept nogil:
         cdef double level = self.move(center, widths)

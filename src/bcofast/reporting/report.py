@@ -112,7 +112,7 @@ def report_from(evidence: Evidence, terms: Terms | None = None) -> Report:
     usable, pairs = timeline[np.isfinite(timeline.losses)], complete_pairs(evidence)
     needed = FEWEST_ROUNDS + min(len(terms.axes), MOST_COUNTED)
     surface, effects, shares, remaining = None, [], np.zeros(len(terms.axes)), math.inf
-    notes = []
+    notes, limits = [], evidence.limits
     dropped = max(0, evidence.count - len(timeline))  # with many parameters, few rounds are kept
     if len(usable) >= max(FEWEST_ROUNDS, needed - dropped) and len(evidence.widths):
         surface = Surface(evidence, usable, epoch_start)
@@ -122,6 +122,7 @@ def report_from(evidence: Evidence, terms: Terms | None = None) -> Report:
         remaining = 0.0
     elif not len(pairs):
         notes.append(f"There are too few rounds: a report needs {needed} that gave a loss.")
+        limits = np.full_like(limits, math.nan)
     if (evidence.limits[:, 1] > evidence.bounds).any():
         remaining = math.inf  # the search for settings that keep the limits is not over
 
@@ -145,7 +146,7 @@ def report_from(evidence: Evidence, terms: Terms | None = None) -> Report:
         interval=(gain.low, gain.high),
         remaining=remaining,
         importance={axis.name: float(s) for axis, s in zip(terms.axes, shares, strict=True)},
-        limits=terms.named_limits(evidence.limits),
+        limits=terms.named_limits(limits),
         rounds=evidence.count,
         pairs=len(pairs) // 2,
         notes=tuple(notes),

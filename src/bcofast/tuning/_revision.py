@@ -145,6 +145,8 @@ class Revision:
         )
         has_moved = (entry != previous)[: len(self._new.ranges)] & np.isfinite(self._new.max_steps)
         new.has_stepped |= bool(has_moved.any())
+        if self._new_limits.texts != self._old_limits.texts:
+            new._replan()
         if len(past):
             new.add(
                 past[:, first : first + size],
