@@ -25,7 +25,7 @@ from bcofast.sets import Ball, Box, Chart, ConvexSet, CustomSet, Polytope, Simpl
 # These names, and the remaining subpackages, are imported on first use.
 _HOMES = {
     **dict.fromkeys(["Handle", "get_include"], "embedding"),
-    **dict.fromkeys(["Choice", "Integer", "Real", "Trial", "Tuner"], "tuning"),
+    **dict.fromkeys(["Choice", "Integer", "Ordered", "Real", "Trial", "Tuner"], "tuning"),
     "Report": "reporting",
     "load": "saving",
 }
@@ -36,7 +36,7 @@ if _typing.TYPE_CHECKING:
     from bcofast.embedding import Handle, get_include
     from bcofast.reporting import Report
     from bcofast.saving import load
-    from bcofast.tuning import Choice, Integer, Real, Trial, Tuner
+    from bcofast.tuning import Choice, Integer, Ordered, Real, Trial, Tuner
 else:  # a type checker that saw __getattr__ would accept any misspelt name
 
     def __getattr__(name: str) -> object:
@@ -77,6 +77,7 @@ __all__ = [
     "Model",
     "OptPBCO",
     "Optimizer",
+    "Ordered",
     "Polytope",
     "Pseudo1dLearner",
     "Pseudo1dOGD",

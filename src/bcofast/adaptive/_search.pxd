@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from bcofast.adaptive.comparisons cimport Baseline, Confirmation
 from bcofast.adaptive.control cimport Control
+from bcofast.adaptive.curves cimport Curves
 from bcofast.adaptive.limits cimport Limits
 from bcofast.adaptive.pacing cimport Pacing
 from bcofast.adaptive.planning cimport Planner
@@ -20,7 +21,8 @@ from bcofast.estimation.observations cimport Observations
 
 cdef class Search(PointLearner):
     # An *action* is in the user's terms. With the context after it, it is a *record*. A memo is a
-    # record, its tag in a confirmation or else 0, and then any seed.
+    # record, a tag, and then any seed. The tag is positive in a confirmation, negative for an ask of
+    # `look_elsewhere`, and otherwise 0.
     # A *point* has the model's coordinates: `curved` of them for the set, up to `size` with any
     # that a subclass adds for categories, and then the context's features.
     cdef Py_ssize_t size, curved
@@ -88,6 +90,9 @@ cdef class Search(PointLearner):
     cdef void find_least_steps(self) noexcept nogil
     cdef void pick_categories(self, double *point, double margins) noexcept nogil
     cdef double shorten(self, double *action) noexcept nogil
+    cdef Curves new_curves(self, object frame)
+    cdef bint look_elsewhere(self, double *action) except -1 nogil
+    cdef void prepare_refit(self) noexcept nogil
 
     cdef void place(self, const double *record, double *point) noexcept nogil
     cdef int realise_safely(self, Solver solver, double *action, double margins) except -1 nogil

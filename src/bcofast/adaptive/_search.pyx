@@ -76,10 +76,10 @@ cdef class Search(PointLearner):
             self.drawn = self.model.filter.size
             border_dim += self.steering.model.steering
         self.failures = Failures(self.store, border_dim)
-        self.solver = Solver(domain, frame, self.limiting, self.failures)
+        self.solver = Solver(domain, frame, self.new_curves(frame), self.failures)
         self.planner = self.solver.planner
         if self.context_size:
-            self.adviser = Solver(domain, frame, self.limiting, self.failures)
+            self.adviser = Solver(domain, frame, self.new_curves(frame), self.failures)
         self.sphere = Sphere(rng, self.drawn + EXTRA_NORMALS)
         self.keep_state()
         self.slopes = self.scratch(self.size + PADDING)
@@ -184,6 +184,17 @@ cdef class Search(PointLearner):
             self.pacing.highest[i] = nextafter(high, value) if high - value > step else high
         return self.pacing.shorten(action, self.action_size,
                                    self.is_box and not self.planner.half_spaces)
+
+    cdef Curves new_curves(self, object frame):
+        """The constraints that the set leaves out."""
+        return Curves(self.limiting)
+
+    cdef bint look_elsewhere(self, double *action) except -1 nogil:
+        """Whether this ask is for another valley. If so, it is written."""
+        return False
+
+    cdef void prepare_refit(self) noexcept nogil:
+        """The models' origin is about to move to the centre."""
 
     # Planning.
 
@@ -308,6 +319,8 @@ cdef class Search(PointLearner):
             memcpy(action, self.best, action_bytes)
         elif self.control.to_ask:
             self.replay(action)
+        elif self.look_elsewhere(action):
+            tag, group = -1, 1
         elif self.is_due_the_start():
             memcpy(action, self.control.start, action_bytes)
         else:
@@ -667,6 +680,7 @@ cdef class Search(PointLearner):
                 self.find_least_steps()
                 self.region.ranges.extend(self.model, self.region.center)
                 self.region.adapt()
+            self.prepare_refit()
             if not self.model.refit(self.region.center, self.region.widths, self.region.radius):
                 if self.limiting.is_breached:
                     self.region.radius = tuned.radius

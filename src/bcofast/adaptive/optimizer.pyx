@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from bcofast.adaptive.tables cimport ROUND, Table
 from bcofast.adaptive.warping cimport Warp
@@ -36,7 +36,7 @@ from bcofast.sets.base import checked_domain
 #: Raise it whenever the kept state changes. A file of another revision is rebuilt from `STABLE`.
 REVISION = 3
 STABLE = ("rounds", "failed", "tickets", "observations", "pacing", "first_allowed", "journal",
-          "past", "confirmation")
+          "past", "confirmation", "cells")
 MOST_FEATURES = 1_000
 #: The most rounds in a confirmation, and the most numbers that it may keep.
 MOST_CONFIRMING, MOST_CONFIRMING_NUMBERS = 1_000_000, 100_000_000
@@ -387,8 +387,10 @@ cdef class Optimizer(WarmStarter):
         self.acquire()
         try:
             entry = self.tickets.find(ticket)
-            if played is not None and loss != -INFINITY:
-                memcpy(self.tickets.memo(entry), address(played), self.action_size * sizeof(double))
+            memo, size = self.tickets.memo(entry), self.action_size * sizeof(double)
+            if played is not None and loss != -INFINITY and memcmp(memo, address(played), size):
+                memcpy(memo, address(played), size)
+                memo[self.store.action_size] = max(memo[self.store.action_size], 0.0)
             self.redeem(entry, feedback)
         finally:
             self.release()
@@ -399,13 +401,13 @@ cdef class Optimizer(WarmStarter):
         recommendation = new_vector(self.action_size)
         self.guess_for(NULL, <double *>address(recommendation))
         internal = PointLearner.snapshot(self)
-        state = {name: internal.pop(name) for name in STABLE}
+        state = {name: internal.pop(name) for name in STABLE if name in internal}
         return state | dict(recommendation=recommendation, revision=REVISION, internal=internal)
 
     cdef int restore(self, dict state) except -1:
         if state["revision"] != REVISION:
             return self.rebuild(state)
-        PointLearner.restore(self, state["internal"] | {name: state[name] for name in STABLE})
+        PointLearner.restore(self, state["internal"] | {n: state[n] for n in STABLE if n in state})
         self.derive_columns()
         self.solver.prepare(True)
 
@@ -470,7 +472,8 @@ cdef class Optimizer(WarmStarter):
             self.point[i] = categories[i]
         if self.curved < self.size and self.limiting.shortfall(self.point, 0, False) <= most:
             memcpy(self.region.center, self.point, self.size * sizeof(double))
-            self.realise_safely(self.solver, self.best, 1)
+            self.realise_safely(self.solver, self.planned, 1)
+            memcpy(self.best, self.planned, self.action_size * sizeof(double))
 
     cdef bint is_consistent(self) except -1:
         cdef Py_ssize_t i

@@ -1,5 +1,6 @@
 cimport cython
 
+from bcofast.adaptive.curves cimport Curves
 from bcofast.adaptive.limits cimport Limits
 from bcofast.adaptive.planning cimport Planner
 from bcofast.adaptive.trust_region cimport TrustRegion
@@ -20,7 +21,9 @@ cdef class Solver(Stateful):
     cdef TrustRegion region
     cdef Failures failures
     cdef Limits limits
-    cdef Planner planner  # its half-spaces are the limits, and then the borders
+    cdef Curves curves
+    cdef Py_ssize_t first_border
+    cdef Planner planner  # its half-spaces are the limits, the curves' cuts, and then the borders
     # `warp` takes a point to the user's coordinates. Where a point may lie outside the set, it is
     # then projected in the set's chart. Otherwise `projector` is None.
     cdef Warp warp

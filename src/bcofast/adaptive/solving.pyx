@@ -1,9 +1,7 @@
 """From slopes to a point of the set: equation (11) of docs/method.md, with its borders."""
 
 cimport cython
-from libc.string cimport memcpy
 
-from bcofast.core.arrays cimport all_finite
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.matrices cimport clamp
 
@@ -14,7 +12,9 @@ cdef double RETREAT = 0.7  # the most of the trust region that is given up to a 
 
 @cython.final
 cdef class Solver(Stateful):
-    def __init__(self, domain, frame, Limits limits not None, Failures failures not None):
+    def __init__(self, domain, frame, Curves curves not None, Failures failures not None):
+        cdef Limits limits = curves.limits
+        self.curves, self.first_border = curves, limits.count + curves.slots
         self.limits, self.region, self.model = limits, limits.region, limits.loss
         self.failures = failures
         self.warp, self.set_dim, self.curved = self.region.warp, domain.dim, limits.curved
@@ -23,7 +23,7 @@ cdef class Solver(Stateful):
         if frame.chart is not None and (frame.rows is not None or has_context):
             self.chart_map, self.projector = frame.chart._map, frame.chart.domain._new_projector()
             self.keep_part("projector", self.projector)
-        self.planner = new_planner(frame, limits.curvature, limits.count)
+        self.planner = curves.planner = new_planner(frame, limits.curvature, self.first_border)
         self.planner.origin, self.planner.widths = self.model.origin, self.model.widths
         self.keep_part("planner", self.planner)
         self.step, self.chart_work = self.scratch(self.curved + 8), self.scratch(2 * self.curved)
@@ -32,8 +32,8 @@ cdef class Solver(Stateful):
     cdef void prepare(self, bint keeps_start) noexcept nogil:
         """Tell the planner of a new fit."""
         cdef Py_ssize_t i, k, n = self.curved
-        cdef double *normals = self.planner.normals + self.limits.count * n
-        self.planner.half_spaces = self.limits.count + self.failures.count
+        cdef double *normals = self.planner.normals + self.first_border * n
+        self.planner.half_spaces = self.first_border + self.failures.count
         for k in range(self.failures.count):
             for i in range(n):
                 normals[k * n + i] = self.failures.border(k)[i] * self.model.widths[i]
@@ -46,8 +46,8 @@ cdef class Solver(Stateful):
         cdef double *border
         cdef double *normal
         cdef double least, here
-        for k in range(self.limits.count, self.planner.half_spaces):
-            border, least = self.failures.border(k - self.limits.count), 0
+        for k in range(self.first_border, self.planner.half_spaces):
+            border, least = self.failures.border(k - self.first_border), 0
             normal = self.planner.normals + k * n
             for i in range(n):
                 least += min(normal[i] * self.planner.lower[i], normal[i] * self.planner.upper[i])
@@ -57,12 +57,7 @@ cdef class Solver(Stateful):
                 - vec.dot(border, self.model.origin, n) - vec.dot(border + n, point + n, dim - n),
                 here + RETREAT * (least - here),
             )
-        if self.limits.count:
-            self.limits.solve(self.planner, self.step, point, slopes, margins, is_central)
-        else:
-            self.planner.solve(self.step, slopes, self.region.inside, is_central)
-        if not all_finite(self.step, n):
-            memcpy(self.step, self.region.inside, n * sizeof(double))
+        self.curves.solve(self.step, point, slopes, margins, is_central)
         self.limits.place(point, self.step)
         return 0
 

@@ -1,6 +1,6 @@
 """Tunes named parameters under constraints."""
 
-from bcofast.tuning.parameters import Choice, Integer, Real
+from bcofast.tuning.parameters import Choice, Integer, Ordered, Real
 from bcofast.tuning.tuner import Trial, Tuner
 
-__all__ = ["Choice", "Integer", "Real", "Trial", "Tuner"]
+__all__ = ["Choice", "Integer", "Ordered", "Real", "Trial", "Tuner"]

@@ -22,10 +22,13 @@ cdef class Codec(Stateful):
     def __init__(self, space):
         ranges, program = list(space.ranges.values()), space.program
         self.names, self.template = [*space.ranges, *space.choices], dict(space.parameters)
-        self.choices = [choice.values for choice in space.choices.values()]
-        values = sum(self.choices, list(space.parameters.values()))
+        self.lists = [space.listed[n].values if n in space.listed else None for n in self.names]
+        self.is_listed = self.hold_ints([name in space.listed for name in self.names])
+        self.conditions = Conditions(space.logic.conditions, space.logic.conditional)
+        self.values = self.scratch(len(self.names))
+        values = sum(filter(None, self.lists), list(space.parameters.values()))
         self.has_containers = any([isinstance(value, (list, dict)) for value in values])
-        sizes = np.array([len(values) for values in self.choices], np.int64)
+        sizes = np.array([len(each.values) for each in space.choices.values()], np.int64)
         self.numbers, self.size, self.dim = len(ranges), len(self.names), len(ranges) + sizes.sum()
         self.is_log = self.hold_ints(space.is_log)
         self.is_integer = self.hold_ints([isinstance(each, Integer) for each in ranges])
@@ -68,9 +71,31 @@ cdef class Codec(Stateful):
             if not self.lb[j] + near < x[j] < self.ub[j] - near:
                 positions[j] = self.last[j] if x[j] > self.lb[j] + near else self.first[j]
             elif self.is_log[j]:
-                positions[j] = (exp(x[j]) * self.divisors[j] - self.origins[j]) / self.steps[j]
+                positions[j] = self.position(j, exp(x[j]))
             else:
                 positions[j] = x[j]
+
+    cdef void read_choices(self, const double *indicators, double *positions) noexcept nogil:
+        cdef Py_ssize_t j, value
+        for j in range(self.numbers, self.size):
+            positions[j] = 0
+            for value in range(self.choice_sizes[j]):
+                if indicators[value]:
+                    positions[j] = value
+            indicators += self.choice_sizes[j]
+
+    cdef void write_values(self, const double *positions, double *values) noexcept nogil:
+        """As formulas take them, so that of a list is its index."""
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            values[j] = positions[j] if self.is_listed[j] else self.value(j, positions[j])
+
+    cdef const int64_t *decide(self, const double *positions) noexcept nogil:
+        """Which parameters are active. The answer lasts until the conditions are next used."""
+        if self.conditions.count:
+            self.write_values(positions, self.values)
+            self.conditions.decide(self.values)
+        return self.conditions.is_active
 
     cdef bint allows(self, const double *positions) noexcept nogil:
         """Whether these positions are safe to convert."""
@@ -78,6 +103,7 @@ cdef class Codec(Stateful):
         for j in range(self.size):
             if not (
                 0 <= positions[j] <= self.last[j] if self.choice_sizes[j]
+                else 0 <= positions[j] <= self.highs[j] if self.is_listed[j]
                 else -1e100 <= self.value(j, positions[j]) <= 1e100
             ):
                 return False
@@ -86,13 +112,16 @@ cdef class Codec(Stateful):
     cdef dict named(self, const double *positions):
         cdef dict params = self.template.copy()
         cdef Py_ssize_t j
-        for j in range(self.numbers):
-            if self.is_integer[j]:
+        cdef const int64_t *is_active = self.decide(positions)
+        for j in range(self.size):
+            if not is_active[j]:
+                del params[self.names[j]]
+            elif self.is_listed[j]:
+                params[self.names[j]] = self.lists[j][<Py_ssize_t>positions[j]]
+            elif self.is_integer[j]:
                 params[self.names[j]] = <int64_t>self.value(j, positions[j])
             else:
                 params[self.names[j]] = self.value(j, positions[j])
-        for j in range(self.numbers, self.size):
-            params[self.names[j]] = self.choices[j - self.numbers][<Py_ssize_t>positions[j]]
         return copy.deepcopy(params) if self.has_containers else params
 
     def params(self, positions):

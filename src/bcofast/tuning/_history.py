@@ -129,9 +129,12 @@ class History:
         ]
 
     def columns(self) -> dict[str, Floats]:
-        """The told trials' `loss` and `positions`, of those that the space has a place for."""
+        """The told trials' `loss` and `positions`, of those that the space has a place for.
+
+        An inactive parameter's position is NaN.
+        """
         parts, size = [np.empty((0, 1 + self.space.size))], self.space.size
-        past, tuned = PastValues(self.space), [*self.space.ranges, *self.space.choices]
+        past, tuned = PastValues(self.space), self.space.tuned
         for layout, cells in self._blocks:
             kinds, rows = dict(layout), np.array(cells).reshape(-1, len(layout))
             if not kinds.keys() >= {*tuned}:
@@ -140,7 +143,7 @@ class History:
             part = np.column_stack([told[name] for name in ("loss", *tuned)])
             for j, name in enumerate(tuned):
                 cell = part[:, 1 + j]
-                if name in self.space.ranges:
+                if name not in self.space.listed:
                     each = self.space.ranges[name]
                     origin, step = map(float, each._line)
                     is_placed = (np.abs(cell) <= LARGEST) & ((cell > 0) | (not each.log))
@@ -150,7 +153,8 @@ class History:
                     codes, which = np.unique(cell, return_inverse=True)
                     values = self._values(codes, kinds[name]).tolist()
                     cell[:] = np.array([past.index(name, x) for x in values], float)[which]
-            parts.append(part[~np.isnan(part[:, -size:]).any(axis=1)])
+            is_needed = [not each.when for each in tuned.values()]
+            parts.append(part[~(np.isnan(part[:, -size:]) & is_needed).any(axis=1)])
         table = np.vstack(parts)
         return {"loss": table[:, 0], "positions": table[:, 1:]}
 

@@ -15,7 +15,7 @@ from bcofast.tuning._context import Columns, read_context
 from bcofast.tuning._learner import checked_loss
 from bcofast.tuning._limits import Limits
 from bcofast.tuning._space import Space
-from bcofast.tuning.parameters import ON_STEP, Choice, Range, json_text, plain
+from bcofast.tuning.parameters import ON_STEP, Listed, Parameter, Range, json_text, plain
 
 #: The context, the values, the loss and the measurements, as they were read.
 PastRow: TypeAlias = tuple[dict[str, Any], dict[str, Any], float, dict[str, float]]
@@ -84,7 +84,8 @@ class PastValues:
     """
 
     def __init__(self, space: Space) -> None:
-        self._parameters = space.parameters
+        self._space, self._parameters = space, space.parameters
+        self._conditional = {name for name, each in space.tuned.items() if each.when}
         self._lines: list[tuple[str, float, float, bool, float]] = [
             (name, float(a), float(b), each.step is not None, 0 if each.log else -math.inf)
             for name, each in space.ranges.items()
@@ -92,28 +93,32 @@ class PastValues:
         ]
         self._indices = {
             name: {value: i for i, value in enumerate(each.values) if type(value) is str}
-            for name, each in space.choices.items()
+            for name, each in space.listed.items()
         }
         self.fixed = {
             name: each.low if isinstance(each, Range) else each
             for name, each in space.parameters.items()
-            if (each.low == each.high if isinstance(each, Range) else not isinstance(each, Choice))
+            if (each.low == each.high if isinstance(each, Range) else not isinstance(each, Listed))
         }
 
     def read(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """A plain value for each parameter. A fixed one that is left out is None."""
+        """A plain value for each parameter. A fixed or inactive one that is left out is None."""
         values: dict[str, Any] = {}
+        absent = []
         for name, each in self._parameters.items():
             value = row.get(name, math.nan)
             kind = type(value)
-            if isinstance(each, Range):
+            if name in self._conditional and is_missing(value) and not _offers(each, value):
+                values[name] = None
+                absent.append(name)
+            elif isinstance(each, Range):
                 if not ((kind is float or kind is int) and abs(value) <= LARGEST):
                     value = _number(value, name)
                 values[name] = float(value)
             elif kind is str:
                 values[name] = value
-            elif isinstance(each, Choice):
-                if is_missing(value) and not (value is None and None in each.values):
+            elif isinstance(each, Listed):
+                if is_missing(value) and not _offers(each, value):
                     raise _lack(name)
                 index = self.index(name, value)
                 values[name] = plain(value) if index is None else each.values[index]
@@ -122,6 +127,13 @@ class PastValues:
             else:
                 json_text(plain(value), repr(name))
                 values[name] = plain(value)
+        # Under a value that is no longer offered, nothing says which parameters were active.
+        if absent and all(
+            name in absent or self.index(name, values[name]) is not None for name in self._indices
+        ):
+            inactive = self._space.inactive(values)
+            for name in (name for name in absent if name not in inactive):
+                raise _lack(name)
         return values
 
     def index(self, name: str, value: Any) -> int | None:
@@ -138,9 +150,12 @@ class PastValues:
 
         A position is NaN if the value is absent, or if the space has no place for it.
         """
-        positions, is_exact = [], True
+        positions: list[float] = []
+        is_exact = True
         for name, origin, step, has_steps, floor in self._lines:
             value: Any = values.get(name)
+            if name in self._indices:
+                value = self.index(name, value) if name in values else None
             if type(value) in (float, int) and floor < value and abs(value) <= LARGEST:
                 position = (value - origin) / step
                 if has_steps and abs(position) < 2**53:
@@ -151,12 +166,17 @@ class PastValues:
                     continue
             positions.append(math.nan)
             is_exact = False
-        for name in self._indices:
+        for name in self._space.choices:
             index = self.index(name, values[name]) if name in values else None
             positions.append(math.nan if index is None else index)
             is_exact &= index is not None
+        inactive = self._space.inactive(values) if self._conditional else []
+        if inactive:
+            for j, name in enumerate(self._space.tuned):
+                positions[j] = self._space.unused(j) if name in inactive else positions[j]
+            is_exact = not any(map(math.isnan, positions))
         for name, value in self.fixed.items():
-            is_exact &= values.get(name) is None or values[name] == value
+            is_exact &= values.get(name) is None or values[name] == value or name in inactive
         return positions, is_exact
 
 
@@ -218,6 +238,11 @@ class PastReader:
                     columns.remember(columns.encode(context)[1])
             usable["context"] = [columns.encode(context)[0] for context in contexts]
         return columns, {name: np.array(each, float) for name, each in usable.items()}
+
+
+def _offers(parameter: Parameter, value: Any) -> bool:
+    """Whether this is None, and that is one of the parameter's values."""
+    return value is None and isinstance(parameter, Listed) and None in parameter.values
 
 
 def _lack(name: str) -> ValueError:

@@ -10,6 +10,7 @@ from bcofast.core.checks import Floats
 from bcofast.reporting.evidence import Evidence, Table
 from bcofast.reporting.report import Report, report_from
 from bcofast.reporting.terms import Axis, Bound, Terms
+from bcofast.tuning.parameters import Range
 
 if TYPE_CHECKING:
     from bcofast.tuning.tuner import Tuner
@@ -27,14 +28,14 @@ class _TunerTerms(Terms):
 
     def __init__(self, tuner: Tuner) -> None:
         self.sign, self._space, self._limits = tuner._sign, tuner._space, tuner._limits
-        self._codec = tuner._learner.codec
+        self._codec, self._rules = tuner._learner.codec, tuner._learner.rules
         self._lines = [each._line for each in self._space.ranges.values()]
         self.bounds = [Bound(e.name, e.sign, e.bound, e.text) for e in self._limits.each]
         self.axes = [
-            Axis(name, each.step is not None, each.log) for name, each in self._space.ranges.items()
-        ] + [
-            Axis(name, True, False, tuple(map(str, each.values)))
-            for name, each in self._space.choices.items()
+            Axis(name, each.step is not None, each.log)
+            if isinstance(each, Range)
+            else Axis(name, True, False, tuple(map(str, self._space.listed[name].values)))
+            for name, each in self._space.tuned.items()
         ]
         self._told = None if tuner._history is None else tuner._history.columns()
 
@@ -49,10 +50,12 @@ class _TunerTerms(Terms):
         return self._limits.named(estimates)
 
     def allowed(self, actions: Floats) -> Floats:
-        if not self._space.constraints or not self._lines:
+        if not self._space.constraints:
             return actions
-        numbers = self._space.coordinates(actions[:, : len(self._lines)])
-        is_inside = np.array([self._space.region.contains(row) for row in numbers])
+        is_inside = np.array([self._rules.allows(row) for row in actions])
+        if self._lines:
+            numbers = self._space.coordinates(actions[:, : len(self._lines)])
+            is_inside &= [self._space.region.contains(row) for row in numbers]
         return np.where(is_inside[:, None], actions, np.nan)
 
     def history(self) -> Table | None:

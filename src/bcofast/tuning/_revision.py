@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bcofast.core.checks import Floats
+from bcofast.tuning._codec import Codec
 from bcofast.tuning._grid import Grid
 from bcofast.tuning._learner import GridOptimizer
 from bcofast.tuning._limits import Limits
 from bcofast.tuning._past import PastValues
+from bcofast.tuning._rules import Rules
 from bcofast.tuning._space import Space
-from bcofast.tuning.parameters import Choice
 
 #: The columns of a row of rounds, as in adaptive/tables.pxd. The record follows the measurements.
 ROUND, LOSS, SEED, MEASURED = range(4)
@@ -32,6 +33,8 @@ class Revision:
     ) -> None:
         self._old, self._old_limits, self._new, self._new_limits = old, old_limits, new, new_limits
         self._values = PastValues(new)
+        self._grid = Grid(new.program, new.inner_position(new.region))
+        self._rules = Rules(new, Codec(new), self._grid)
         self._is_comparable = old.parameters.keys() == new.parameters.keys() and (
             _equalities(new) <= _equalities(old)  # the model sees nothing across an equality
         )
@@ -51,17 +54,21 @@ class Revision:
     def _converted(self, records: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """The records with new positions, and which are exact. The start fills in for the rest."""
         old, numbers = self._old, len(self._old.ranges)
-        values = old._origins + old._steps * records[:, :numbers]
-        indices = records[:, numbers : old.size].astype(int).tolist()
+        values = records[:, : old.size].copy()
+        values[:, :numbers] = old._origins + old._steps * values[:, :numbers]
         positions, is_exact = np.empty((len(records), self._new.size)), np.empty(len(records), bool)
         for i, row in enumerate(values.tolist()):
-            named = old.parameters | dict(zip(old.ranges, row, strict=True))
-            for (name, choice), index in zip(old.choices.items(), indices[i], strict=True):
-                named[name] = choice.values[index]
+            named = old.parameters | dict(zip(old.tuned, row, strict=True))
+            for name, each in old.listed.items():
+                named[name] = each.values[int(named[name])]
+            for name in old.inactive(named):
+                del named[name]
             positions[i], is_exact[i] = self._values.place(named)
         for j, (name, each) in enumerate(self._new.ranges.items()):
             if name in self._values.fixed:
                 positions[:, j] = self.start[j]
+            elif name in old.listed or name in self._new.listed:
+                continue
             elif name in old.ranges and old.ranges[name]._line == each._line:  # without rounding
                 same = records[:, list(old.ranges).index(name)]
                 positions[:, j] = np.where(np.isnan(positions[:, j]), np.nan, same)
@@ -74,7 +81,10 @@ class Revision:
         is_in_range = (program.lb <= numbers) & (numbers <= program.ub) & is_on_step
         sums = numbers @ program.rows.T
         holds = (program.low <= sums) & (sums <= program.high)
-        return np.asarray(is_in_range.all(axis=1) & holds.all(axis=1))
+        is_inside = np.asarray(is_in_range.all(axis=1) & holds.all(axis=1))
+        for i in np.flatnonzero(is_inside) if self._new.logic.rules.texts else ():
+            is_inside[i] = self._rules.allows(records[i, : self._new.size])
+        return is_inside
 
     def _nearest(self, positions: Floats) -> Floats:
         """Allowed positions near these converted ones."""
@@ -82,10 +92,14 @@ class Revision:
             return positions
         space, numbers = self._new, len(self._new.ranges)
         target = positions[:numbers].clip(space.program.lb, space.program.ub)
-        if len(space.program.rows):
+        if len(space.program.rows) or space.logic.log_rows:
             target = space.positions_at(space.region.project(space.coordinates(target)))
-        found = Grid(space.program, space.inner_position(space.region)).nearest(target)
-        return np.append(self.start[:numbers] if found is None else found, positions[numbers:])
+        found = self._grid.nearest(target)
+        rounded = np.append(self.start[:numbers] if found is None else found, positions[numbers:])
+        ends = [len(each.values) - 1 for each in space.choices.values()]
+        lowest, highest = np.r_[space.program.lb, np.zeros(len(ends))], np.r_[space.program.ub, ends]
+        settled = self._rules.search(rounded, lowest, highest)
+        return self.start if isinstance(settled, list) else settled
 
     def _rows(self, rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """Rows of rounds under the new limits and in the new space, and which are exact."""
@@ -140,6 +154,11 @@ class Revision:
             "pacing": state["pacing"] | {"previous": entry},
             "recommendation": self._nearest(best) if len(rounds) or len(past) else self.start,
         }
+        if self._new_limits.texts == self._old_limits.texts:  # which a cell's faults are of
+            cells = state["cells"]["table"]["rows"]
+            records, is_kept = self._converted(cells[:, -self._old.size :])
+            rows = np.hstack([cells[:, : -self._old.size], records])
+            stable["cells"] = {"table": {"rows": rows[is_kept & self._is_inside(records)]}}
         new = old.successor(
             stable, self._new, self.start, old.context_size, self._new_limits.bounds
         )
@@ -158,7 +177,8 @@ class Revision:
 
 
 def _equalities(space: Space) -> set[str]:
-    return {each.text for each in space.comparisons if each.relation == "=="}
+    linear = {each.text for each in space.comparisons if each.relation == "=="}
+    return linear | {repr(row) for row in space.logic.log_rows if row.is_equality}
 
 
 def changes(old: Space, old_limits: Limits, new: Space, new_limits: Limits) -> list[str]:
@@ -166,8 +186,7 @@ def changes(old: Space, old_limits: Limits, new: Space, new_limits: Limits) -> l
 
     def shown(space: Space, name: str) -> str:
         each = space.parameters[name]
-        is_tuned = name in space.ranges or isinstance(each, Choice)
-        return repr(each) if is_tuned else f"fixed at {each!r}"
+        return repr(each) if name in space.tuned else f"fixed at {each!r}"
 
     found = []
     for name in old.parameters | new.parameters:

@@ -2,7 +2,8 @@
 
 A numeric parameter has a *value*, which the user sees; a *position*, which is the value, or the
 number of steps if it has a step; and a *coordinate*, which is the position, or the value's
-logarithm on a log scale. A choice's position is its index, and its coordinates are a simplex.
+logarithm on a log scale. A choice's position is its index, and its coordinates are a simplex. An
+`Ordered` is an integer index, and counts as a numeric parameter.
 """
 
 from __future__ import annotations
@@ -17,16 +18,23 @@ from typing import Any
 import numpy as np
 
 from bcofast.adaptive.frame import start_hints
-from bcofast.core.checks import Floats
+from bcofast.core.checks import LARGEST, Floats
 from bcofast.sets import Box, ConvexSet
 from bcofast.sets.base import Point
 from bcofast.storage.archive import Tree
 from bcofast.storage.saveable import Given, from_tree, to_tree
+from bcofast.tuning._codec import Codec
+from bcofast.tuning._formulas import Conditions, Formulas
 from bcofast.tuning._grid import Grid
+from bcofast.tuning._logic import Logic
 from bcofast.tuning._program import Program, polytope
-from bcofast.tuning._text import Comparison, Reader
+from bcofast.tuning._rules import Rules
+from bcofast.tuning._text import Comparison
 from bcofast.tuning.parameters import (
     Choice,
+    Listed,
+    Ordered,
+    Parameter,
     Range,
     describe,
     fraction,
@@ -36,7 +44,6 @@ from bcofast.tuning.parameters import (
 )
 
 MAX_PARAMETERS = 1_000
-MAX_CONSTRAINTS = 2_000
 MAX_COORDINATES = 10_000
 #: Values that a user gives may miss a constraint on reals by this share of its terms' size.
 GIVEN_TOLERANCE = Fraction(1, 10**12)
@@ -47,7 +54,7 @@ LOG_HINT = 0.14
 class Space:
     """`region` is the set of the numeric coordinates, without the need to be whole.
 
-    `max_steps` has each numeric parameter's `max_step`, or infinity.
+    `tuned` has the numeric parameters, or `ranges`, and then the `choices`. `max_steps` has each numeric parameter's `max_step`, or infinity.
     """
 
     def __init__(
@@ -57,19 +64,26 @@ class Space:
         region: ConvexSet | None = None,
     ) -> None:
         self.parameters = _checked_parameters(parameters)
-        self.ranges = {name: p for name, p in self.parameters.items() if isinstance(p, Range)}
+        self.ranges = {
+            name: p._places if isinstance(p, Ordered) else p
+            for name, p in self.parameters.items()
+            if isinstance(p, Range | Ordered)
+        }
+        self.listed = {name: p for name, p in self.parameters.items() if isinstance(p, Listed)}
         self.choices = {name: p for name, p in self.parameters.items() if isinstance(p, Choice)}
         if not self.ranges and not self.choices:
-            raise ValueError("there is nothing to tune: no parameter is a Real, Integer or Choice")
+            raise ValueError("there is nothing to tune: nothing is a Real, Integer, Ordered or Choice")
         if sum(len(choice.values) for choice in self.choices.values()) > MAX_COORDINATES:
             raise ValueError(f"the choices have over {MAX_COORDINATES:,} values in all")
-        self.size = len(self.ranges) + len(self.choices)
+        self.tuned: dict[str, Parameter] = {
+            name: self.parameters[name] for name in [*self.ranges, *self.choices]
+        }
+        self.size = len(self.tuned)
         self.constraints = (constraints,) if isinstance(constraints, str) else tuple(constraints)
-        self.comparisons: list[Comparison] = []
-        for text in self.constraints:
-            self.comparisons += Reader(self.parameters).comparisons(text)
-            if len(self.comparisons) > MAX_CONSTRAINTS:
-                raise ValueError(f"there are over {MAX_CONSTRAINTS:,} constraints")
+        self.logic = Logic(self.parameters, self.tuned, self.constraints)
+        self.comparisons = self.logic.comparisons
+        self._rules = Formulas(self.logic.rules)
+        self._conditions = Conditions(self.logic.conditions, self.logic.conditional)
         self.program = Program(self.ranges, self.comparisons, {})
         self.is_log = np.array([each.log for each in self.ranges.values()], bool)
         self.max_steps = np.array([each.max_step or np.inf for each in self.ranges.values()], float)
@@ -128,13 +142,17 @@ class Space:
         if program.is_empty:
             raise self._conflict(pinned)
         lb, ub = _opened(program, self.coordinates(program.lb), self.coordinates(program.ub))
-        if not len(program.rows):
+        if not len(program.rows) and not self.logic.log_rows:
             return Box(lb, ub) if len(lb) else Point(lb)
         rows, high = program.rows.copy(), program.high.copy()
         for i in np.flatnonzero(rows[:, self.is_log].any(axis=1)):
             rows[i], high[i] = self._in_logarithms(program.sources[i])
+        is_equality = [*(program.low > -np.inf), *(row.is_equality for row in self.logic.log_rows)]
+        exponents = [[row.exponents.get(n, 0) for n in self.ranges] for row in self.logic.log_rows]
+        rows = np.vstack([rows, *exponents])
+        high = np.r_[high, [row.limit for row in self.logic.log_rows]]
         try:
-            region = polytope(rows, np.where(program.low > -np.inf, high, -np.inf), high, lb, ub)
+            region = polytope(rows, np.where(is_equality, high, -np.inf), high, lb, ub)
             if region.is_bounded:
                 region.rounded()
         except (ValueError, ArithmeticError):
@@ -145,14 +163,7 @@ class Space:
 
     def _in_logarithms(self, comparison: Comparison) -> tuple[Floats, float]:
         """A limit on the ratio of two values is linear in their logarithms."""
-        logs = [name for name in comparison.weights if self.ranges[name].log]
-        least, *_, most = sorted(comparison.weights.values())
-        if len(logs) != 2 or len(comparison.weights) != 2 or comparison.limit or least * most > 0:
-            raise ValueError(
-                f"in the constraint {comparison.text!r}: {logs[0]!r} has a log scale, so it can "
-                "only be compared with a number, or with a multiple of another log-scale "
-                "parameter. To use it here, drop log=True."
-            )
+        least, most = sorted(comparison.weights.values())
         row = np.sign([float(comparison.weights.get(name, 0)) for name in self.ranges])
         return row, math.log(-least / most)
 
@@ -160,20 +171,48 @@ class Space:
         """The first positions: the given ones, and the middle of what those leave."""
         given = {name: each.start for name, each in self.ranges.items() if each.start is not None}
         pinned = {name: self.ranges[name]._position(x, name) for name, x in given.items()}
+        program = Program(self.ranges, self.comparisons, pinned) if pinned else self.program
         if len(pinned) == len(self.ranges):
-            self._check(given, "the start")
-            found: Floats | None = np.array(list(pinned.values()), float)
+            self._check_linear(given, "the start")
+            middle = np.array(list(pinned.values()), float)
+            found: Floats | None = middle
         else:
-            program = Program(self.ranges, self.comparisons, pinned) if pinned else self.program
             middle = self.inner_position(
                 self._relaxation(program, pinned) if pinned else self.region
             )
             found = Grid(program, middle).nearest(middle)
         if found is None:
             raise self._conflict(pinned)
-        self._check_steps(found)
         indices = [choice._position(choice.start, name) for name, choice in self.choices.items()]
-        return np.concatenate([found, indices])
+        start = np.concatenate([found, indices])
+        if self._broken_rule(start) is not None:
+            start = self._search(start, program, middle, pinned)
+        self._check_steps(start[: len(self.ranges)])
+        return start
+
+    def _search(
+        self, start: Floats, program: Program, middle: Floats, pinned: Mapping[str, float]
+    ) -> Floats:
+        """A start near this one that keeps the nonlinear constraints too."""
+        lowest, highest = [*program.lb], [*program.ub]
+        starts = [name for name in self.tuned if name in pinned]
+        for (name, each), index in zip(self.choices.items(), start[len(lowest) :], strict=True):
+            is_given = "start" in each._options()
+            lowest.append(index if is_given else 0)
+            highest.append(index if is_given else len(each.values) - 1)
+            starts += [name] * is_given
+        if len(starts) == self.size:
+            self._check_rules(start, "the start")
+        found = Rules(self, Codec(self), Grid(program, middle)).search(start, lowest, highest)
+        if not isinstance(found, list):
+            return found
+        raise ValueError(
+            f"no values could be found that satisfy {_named(self.logic.rules.texts[k] for k in found)}"
+            + ", with the other constraints" * (len(self.constraints) > len(found))
+            + ", within the parameters' ranges and steps"
+            + (f", and with the start values of {starts}" if starts else "")
+            + ". If you know of some, give them as the start."
+        )
 
     def _check_steps(self, start: Floats) -> None:
         """On a log scale with steps, a small factor may not reach even a neighbouring value."""
@@ -195,15 +234,58 @@ class Space:
         for name in values:
             if name not in self.parameters:
                 raise ValueError(f"{name!r} is not a parameter")
-        tuned: dict[str, Range | Choice] = {**self.ranges, **self.choices}
-        found = np.array(
-            [each._position(values[name], name) for name, each in tuned.items()], float
-        )
-        self._check(values, what)
+        inactive, found = self.inactive(values), np.zeros(self.size)
+        for j, (name, each) in enumerate(self.tuned.items()):
+            if name not in inactive and name not in values:
+                raise ValueError(f"{what} lacks {name!r}, which is needed when {each.when}")
+            found[j] = self.unused(j) if name in inactive else each._position(values[name], name)
+        self._check_linear({n: x for n, x in values.items() if n not in inactive}, what)
+        self._check_rules(found, what)
         return found
 
-    def _check(self, values: Mapping[str, Any], what: str) -> None:
+    def has_names_of(self, values: Mapping[str, Any]) -> bool:
+        """Whether the values are of these parameters, and lack only inactive ones."""
+        absent = self.parameters.keys() - values.keys()
+        return values.keys() <= self.parameters.keys() and absent <= {*self.inactive(values)}
+
+    def unused(self, j: int) -> float:
+        """A position to stand in for a parameter that is inactive."""
+        return float(self.program.anchor[j]) if j < len(self.ranges) else 0.0
+
+    def inactive(self, values: Mapping[str, Any]) -> list[str]:
+        """The parameters whose conditions these values do not meet. They need not be allowed."""
+        if not self.logic.conditional:
+            return []
+        numbers = []
+        for name, each in self.tuned.items():
+            value = plain(values.get(name))
+            if isinstance(each, Listed):
+                value = each._index(value, repr(name)) if name in values else None
+            is_number = isinstance(value, int | float) and abs(value) <= LARGEST
+            numbers.append(value if is_number else -1)
+        names = list(self.tuned)
+        return [names[j] for j in self._conditions.inactive(numbers)]
+
+    def _broken_rule(self, positions: Floats) -> int | None:
+        """Reals may miss by a little, as a user's own arithmetic may have."""
+        if not self.logic.rules.texts:
+            return None
+        values = positions.copy()
+        for j, each in enumerate(self.ranges.values()):
+            origin, step = each._line
+            values[j] = float(origin + step * Fraction(positions[j]))
+        return self._rules.first_broken(values, self._conditions, float(GIVEN_TOLERANCE))
+
+    def _check_rules(self, positions: Floats, what: str) -> None:
+        if (k := self._broken_rule(positions)) is not None:
+            names, params = list(self.tuned), Codec(self).params(positions)
+            used = {names[j]: params.get(names[j]) for j in self.logic.rules.variables[k]}
+            raise ValueError(f"{what}, {used}, breaks the constraint {self.logic.rules.texts[k]!r}")
+
+    def _check_linear(self, values: Mapping[str, Any], what: str) -> None:
         for comparison in self.comparisons:
+            if not comparison.weights.keys() <= values.keys():  # its parameters are inactive
+                continue
             used = {name: plain(values[name]) for name in comparison.weights}
             terms = [weight * fraction(used[name]) for name, weight in comparison.weights.items()]
             excess = sum(terms) - comparison.limit
@@ -231,10 +313,14 @@ class Space:
                 others = culprits[:first] + culprits[first + run :]
                 culprits = culprits if is_solvable(others) else others
             run //= 2
-        texts = list(dict.fromkeys(repr(comparison.text) for comparison in culprits))
-        named = f"the constraint{'s' * (len(texts) > 1)} {' and '.join(texts)}"
+        named = _named(comparison.text for comparison in culprits)
         starts = f", and with the start values of {list(pinned)}" if pinned else ""
         return ValueError(f"{verdict} {named}, within the parameters' ranges and steps{starts}")
+
+
+def _named(constraints: Iterable[str]) -> str:
+    texts = list(dict.fromkeys(map(repr, constraints)))
+    return f"the constraint{'s' * (len(texts) > 1)} {' and '.join(texts)}"
 
 
 def _opened(program: Program, lb: Floats, ub: Floats) -> tuple[Floats, Floats]:
@@ -252,9 +338,11 @@ def _checked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(name, str):
             raise TypeError(f"a parameter's name must be a string, not {name!r}")
         if isinstance(parameter, tuple | range | list):
-            raise TypeError(f"{name!r} is {parameter!r}; to tune it, use Real, Integer or Choice")
+            raise TypeError(
+                f"{name!r} is {parameter!r}; to tune it, use Real, Integer, Ordered or Choice"
+            )
         if isinstance(parameter, Range) and any(parameter._is_open) and parameter.start is None:
             raise ValueError(f"{name!r} has an open range, so it needs a start")
-        if not isinstance(parameter, Range | Choice):
+        if not isinstance(parameter, Parameter):
             json_text(plain(parameter), f"the fixed parameter {name!r}")
     return {name: copy.deepcopy(plain(parameter)) for name, parameter in parameters.items()}

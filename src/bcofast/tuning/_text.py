@@ -6,11 +6,11 @@ import ast
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from bcofast.core.checks import LARGEST
 from bcofast.tuning.parameters import Choice, Range, fraction
@@ -29,7 +29,12 @@ RELATIONS = {
     ast.Gt: (-1, "<"),
     ast.Eq: (1, "=="),
 }
-SYMBOLS = str.maketrans({"≤": "<=", "≥": ">=", "×": "*", "\N{MINUS SIGN}": "-"})
+SYMBOLS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "×": "*", "\N{MINUS SIGN}": "-"})
+Found = TypeVar("Found")
+
+
+class NotLinearError(ValueError):
+    """The text may still make sense as a nonlinear constraint."""
 
 
 @dataclass(frozen=True)
@@ -59,18 +64,22 @@ class Reader:
     NUMBER_BEFORE_NAME = "write a product with *, as in 2*a"
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        self.parameters = parameters
+        self.parameters, self.kind = parameters, self.KIND
         self.names: dict[str, str] = {}
 
     def comparisons(self, text: str) -> list[Comparison]:
         """One for each comparison in the text, which may be a chain such as "a <= b <= c"."""
-        kind = self.KIND
+        return self.explained(text, self.parse)
+
+    def explained(self, text: str, parse: Callable[[str], Found]) -> Found:
+        """What `parse` finds. If it fails, the error quotes the text and gives the cause."""
+        kind = self.kind
         if not isinstance(text, str):
             raise TypeError(f'a {kind} must be text, such as "{self.EXAMPLE}", not {text!r}')
         if len(text) > MAX_LENGTH:
             raise ValueError(f"the {kind} {text[:40]!r}... is over {MAX_LENGTH:,} characters long")
         try:
-            return self.parse(text)
+            return parse(text)
         except (RecursionError, MemoryError):
             cause = "it is nested too deeply"
         except SyntaxError as error:
@@ -91,20 +100,26 @@ class Reader:
         self.names[key] = match[0]
         return key
 
-    def parse(self, text: str) -> list[Comparison]:
-        # Stand-ins let a name be one that Python would not take, such as lambda or db.pool-size.
-        self.names.clear()
+    def source(self, text: str) -> str:
+        """Stand-ins let a name be one that Python would not take, such as lambda or pool-size."""
         pattern = rf"(?<![\w.])(?:{self.name_pattern(text)})(?![\w.])"
-        source = re.sub(pattern, self.stand_in, text.translate(SYMBOLS))
+        return re.sub(pattern, self.stand_in, text.translate(SYMBOLS))
+
+    def tree(self, text: str) -> ast.expr:
+        self.names.clear()
+        source = self.source(text)
         if "#" in source:
             raise ValueError("it may not hold a comment")
-        tree = ast.parse(" ".join(source.split()), mode="eval").body
+        return ast.parse(" ".join(source.split()), mode="eval").body
+
+    def parse(self, text: str) -> list[Comparison]:
+        tree = self.tree(text)
         if not isinstance(tree, ast.Compare) or {*map(type, tree.ops)} - RELATIONS.keys():
             raise ValueError(self.FORM)
         sides, found = map(self.read, [tree.left, *tree.comparators]), []
         for (left, right), operator in zip(pairwise(sides), tree.ops, strict=True):
             sign, relation = RELATIONS[type(operator)]
-            terms = _scaled(_add(dict(left), right, -1), Fraction(sign))
+            terms = scaled(added(dict(left), right, -1), Fraction(sign))
             weights = {name: weight for name, weight in terms.items() if name and weight}
             found.append(Comparison(weights, relation, -terms[None], text))
         return found
@@ -113,65 +128,67 @@ class Reader:
         total: Sum = {None: Fraction(0)}
         # A long sum is a deep tree, so it is unwound by a loop.
         while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            _add(total, self.read(node.right), 1 if isinstance(node.op, ast.Add) else -1)
+            added(total, self.read(node.right), 1 if isinstance(node.op, ast.Add) else -1)
             node = node.left
-        return _add(total, self.read_term(node), 1)
+        return added(total, self.read_term(node), 1)
 
     def read_term(self, node: ast.expr) -> Sum:
         match node:
             case ast.Constant(value=int() | float() as number) if abs(number) < math.inf:
-                return {None: _checked(fraction(number))}
+                return {None: checked_size(fraction(number))}
             case ast.Name(id=key):
                 return self.read_name(self.names.get(key, key))
             case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
-                return _add({}, self.read(operand), 1 if isinstance(sign, ast.UAdd) else -1)
+                return added({}, self.read(operand), 1 if isinstance(sign, ast.UAdd) else -1)
             case ast.BinOp(op=ast.Mult() | ast.Div() | ast.Pow()):
                 return _multiply(self.read(node.left), node.op, self.read(node.right))
-        raise ValueError("it is not linear: only finite numbers, names, + - * / and () may be used")
+        raise NotLinearError("it is not linear: only finite numbers, names and + - * / may be used")
 
     def read_name(self, name: str) -> Sum:
         if name not in self.parameters:
             raise ValueError(f"{name!r} is not a parameter{suggestion(name, self.parameters)}")
         parameter = self.parameters[name]
         if isinstance(parameter, Choice):
-            raise ValueError(f"{name!r} is a Choice, which has no order; make it an Integer")
+            raise ValueError(f"{name!r} is a Choice, which has no order; make it an Ordered")
         if isinstance(parameter, Range):
             if parameter.low < parameter.high:
                 return {None: Fraction(0), name: Fraction(1)}
             parameter = parameter.low
         if not isinstance(parameter, int | float) or not math.isfinite(parameter):
             raise ValueError(f"{name!r} is fixed at {parameter!r}, which is not a finite number")
-        return {None: _checked(fraction(parameter))}
+        return {None: checked_size(fraction(parameter))}
 
 
 def _multiply(left: Sum, operator: ast.operator, right: Sum) -> Sum:
     if isinstance(operator, ast.Mult) and len(left) == 1:
-        return _scaled(right, left[None])
+        return scaled(right, left[None])
     if len(right) > 1 or (isinstance(operator, ast.Pow) and len(left) > 1):
-        raise ValueError("it is not linear: names may be multiplied only by numbers")
+        raise NotLinearError("it is not linear: names may be multiplied only by numbers")
     number = right[None]
     if isinstance(operator, ast.Mult):
-        return _scaled(left, number)
+        return scaled(left, number)
     if not (number if isinstance(operator, ast.Div) else left[None] or number >= 0):
         raise ValueError("it divides by zero")
     if isinstance(operator, ast.Div):
-        return _scaled(left, 1 / number)
-    if number.denominator > 1 or abs(number) > 100:
-        raise ValueError("an exponent must be a whole number from -100 to 100")
-    return {None: _checked(left[None] ** int(number))}
+        return scaled(left, 1 / number)
+    if abs(number) > 100:
+        raise ValueError("an exponent must be from -100 to 100")
+    if number.denominator > 1:
+        raise NotLinearError("it is not linear: an exponent must be a whole number")
+    return {None: checked_size(left[None] ** int(number))}
 
 
-def _add(total: Sum, terms: Sum, sign: int) -> Sum:
+def added(total: Sum, terms: Sum, sign: int) -> Sum:
     for name, weight in terms.items():
-        total[name] = _checked(total.get(name, 0) + sign * weight)
+        total[name] = checked_size(total.get(name, 0) + sign * weight)
     return total
 
 
-def _scaled(terms: Sum, factor: Fraction) -> Sum:
-    return {name: _checked(weight * factor) for name, weight in terms.items()}
+def scaled(terms: Sum, factor: Fraction) -> Sum:
+    return {name: checked_size(weight * factor) for name, weight in terms.items()}
 
 
-def _checked(number: Fraction) -> Fraction:
+def checked_size(number: Fraction) -> Fraction:
     if number.denominator.bit_length() > MAX_BITS or not (
         1 / LARGEST <= abs(number) <= LARGEST or not number
     ):

@@ -76,7 +76,7 @@ def own_run(
         return params, positions
     played = dict(played)
     positions = space.positions(params | played, "what was played")
-    fixed = {name: x for name, x in played.items() if name not in space.ranges | space.choices}
+    fixed = {name: x for name, x in played.items() if name not in space.tuned}
     return learner.codec.params(positions) | _checked_values(fixed), positions
 
 
@@ -89,7 +89,7 @@ def inherited_run(
         if name not in trial.params and name not in space.parameters:
             raise ValueError(f"{name!r} is not a parameter")
     params = trial.params | _checked_values(played)
-    if params.keys() == space.parameters.keys() and PastValues(space).place(params)[1]:
+    if space.has_names_of(params) and PastValues(space).place(params)[1]:
         with contextlib.suppress(ValueError):
             return params, space.positions(params)
     return params, None

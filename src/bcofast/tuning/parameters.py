@@ -45,13 +45,27 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+class Parameter:
+    """What is tuned. It is in a trial only `when` that condition holds, if there is one."""
+
+    when: str | None = None
+
+    def _set_condition(self, when: str | None) -> None:
+        if when is not None and not (isinstance(when, str) and when.strip()):
+            raise TypeError(f"when must be text, such as \"policy == 'lfu'\", not {when!r}")
+        self.when = when
+
+    def _position(self, value: Any, name: str) -> float:
+        raise NotImplementedError
+
+
 @dataclass(init=False, repr=False)
-class Range:
+class Range(Parameter):
     """What `Real` and `Integer` share.
 
     Attributes
     ----------
-    low, high, log, step, start, max_step
+    low, high, log, step, start, max_step, when
         The arguments.
     """
 
@@ -61,6 +75,7 @@ class Range:
     step: float | None
     start: float | None
     max_step: float | None = None  # the default serves pickles that have none
+    when: str | None = None
 
     def __init__(
         self,
@@ -70,7 +85,9 @@ class Range:
         step: float | None,
         start: float | None,
         max_step: float | None,
+        when: str | None,
     ) -> None:
+        self._set_condition(when)
         self.low, self.high = self._end(low, "low", -math.inf), self._end(high, "high", math.inf)
         if self.low > self.high:
             raise ValueError(f"low={low} is above high={high}")
@@ -172,9 +189,10 @@ class Range:
 
     def __repr__(self) -> str:
         usual_step = 1 if isinstance(self, Integer) else None
-        options = [("log", self.log, False), ("step", self.step, usual_step)]
+        options: list[tuple[str, Any, Any]] = [("log", self.log, False), ("step", self.step, usual_step)]
         options += [("start", self.start, None), ("max_step", self.max_step, None)]
-        given = "".join(f", {name}={value}" for name, value, usual in options if value != usual)
+        options += [("when", self.when, None)]
+        given = "".join(f", {name}={value!r}" for name, value, usual in options if value != usual)
         return f"{type(self).__name__}({self.low}, {self.high}{given})"
 
 
@@ -194,6 +212,9 @@ class Real(Range):
         The first value to try, such as today's setting; the middle by default.
     max_step : float, optional
         The most by which a trial differs from the one before. On a log scale it is a factor.
+    when : str, optional
+        A condition on other parameters, such as ``"policy == 'lfu'"``. A trial has this parameter
+        only where it holds.
     """
 
     def __init__(
@@ -205,8 +226,9 @@ class Real(Range):
         step: float | None = None,
         start: float | None = None,
         max_step: float | None = None,
+        when: str | None = None,
     ) -> None:
-        super().__init__(low, high, log, step, start, max_step)
+        super().__init__(low, high, log, step, start, max_step, when)
 
 
 class Integer(Range):
@@ -225,6 +247,9 @@ class Integer(Range):
         The first value to try; the middle by default.
     max_step : float, optional
         The most by which a trial differs from the one before. On a log scale it is a factor.
+    when : str, optional
+        A condition on other parameters, such as ``"policy == 'lfu'"``. A trial has this parameter
+        only where it holds.
     """
 
     def __init__(
@@ -236,15 +261,70 @@ class Integer(Range):
         step: int = 1,
         start: int | None = None,
         max_step: float | None = None,
+        when: str | None = None,
     ) -> None:
-        super().__init__(low, high, log, self._number(step, "step"), start, max_step)
+        super().__init__(low, high, log, self._number(step, "step"), start, max_step, when)
 
     def _number(self, value: float, name: str) -> int:
         return count(value, name, least=-LARGEST_INTEGER, most=LARGEST_INTEGER)
 
 
-@dataclass(init=False, repr=False, eq=False)
-class Choice:
+class Listed(Parameter):
+    """What `Choice` and `Ordered` share.
+
+    Attributes
+    ----------
+    values, start, when
+        The arguments.
+    """
+
+    values: list[Any]
+    start: Any
+    _has_start = True
+
+    def __init__(self, values: Iterable[Any], start: Any, when: str | None) -> None:
+        # A set's order changes from one process to the next, and so would the trials.
+        if isinstance(values, str | bytes | Set | Mapping) or not isinstance(values, Iterable):
+            raise TypeError(f"values must be a list, not {type(values).__name__}")
+        self.values = [plain(x) for x, _ in zip(values, range(MAX_CHOICES + 1), strict=False)]
+        if not 0 < len(self.values) <= MAX_CHOICES:
+            raise ValueError(f"{type(self).__name__} needs from 1 to {MAX_CHOICES:,} values")
+        self._texts = [json_text(value, "a choice") for value in self.values]
+        for index, text in enumerate(self._texts):
+            if self._texts.index(text) < index:
+                raise ValueError(f"the choice {self.values[index]!r} is listed twice")
+        self._set_condition(when)
+        self._has_start = start is not ...
+        self.start = self.values[self._position(start, "start")] if self._has_start else None
+
+    def _index(self, value: Any, name: str = "a value") -> int | None:
+        text = json_text(plain(value), name)
+        if text in self._texts:
+            return self._texts.index(text)
+        return self.values.index(value) if value in self.values else None  # 2 for 2.0
+
+    def _position(self, value: Any, name: str) -> int:
+        if (index := self._index(value, name)) is None:
+            raise ValueError(f"{name}={value!r} is not one of {self.values}")
+        return index
+
+    def _options(self) -> dict[str, Any]:
+        """The keyword arguments that were given."""
+        start = {"start": self.start} if self._has_start else {}
+        return start | ({"when": self.when} if self.when else {})
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(self) == repr(other)
+
+    def __repr__(self) -> str:
+        given = "".join(f", {name}={value!r}" for name, value in self._shown().items())
+        return f"{type(self).__name__}({self.values}{given})"
+
+    def _shown(self) -> dict[str, Any]:
+        return self._options()
+
+
+class Choice(Listed):
     """One of several values that have no order.
 
     Parameters
@@ -252,52 +332,80 @@ class Choice:
     values : list
         Up to 1,000 different JSON values: strings, numbers, booleans, None, lists or dicts.
     start : optional
-        The first value to try; the first of `values` by default.
+        The first value to try; the first of `values` by default, if the constraints allow that.
+    when : str, optional
+        A condition on other parameters, such as ``"policy == 'lfu'"``. A trial has this parameter
+        only where it holds.
     """
 
-    values: list[Any]
-    start: Any
+    def __init__(self, values: Iterable[Any], *, start: Any = ..., when: str | None = None) -> None:
+        super().__init__(values, start, when)
+        if not self._has_start:
+            self.start = self.values[0]
 
-    def __init__(self, values: Iterable[Any], *, start: Any = ...) -> None:
-        # A set's order changes from one process to the next, and so would the trials.
-        if isinstance(values, str | bytes | Set | Mapping) or not isinstance(values, Iterable):
-            raise TypeError(f"values must be a list, not {type(values).__name__}")
-        self.values = [plain(x) for x, _ in zip(values, range(MAX_CHOICES + 1), strict=False)]
-        if not 0 < len(self.values) <= MAX_CHOICES:
-            raise ValueError(f"a Choice needs from 1 to {MAX_CHOICES:,} values")
-        self._texts = [json_text(value, "a choice") for value in self.values]
-        for index, text in enumerate(self._texts):
-            if self._texts.index(text) < index:
-                raise ValueError(f"the choice {self.values[index]!r} is listed twice")
-        self.start = self.values[0 if start is ... else self._position(start, "start")]
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | ({} if self.start is self.values[0] else {"start": self.start})
 
-    def _position(self, value: Any, name: str) -> int:
-        text = json_text(plain(value), name)
-        if text in self._texts:
-            return self._texts.index(text)
-        if value in self.values:  # 2 for 2.0
-            return self.values.index(value)
-        raise ValueError(f"{name}={value!r} is not one of {self.values}")
+    def _shown(self) -> dict[str, Any]:
+        is_usual = self.start is self.values[0]
+        return {name: x for name, x in self._options().items() if name != "start" or not is_usual}
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Choice) and vars(self) == vars(other)
 
-    def __repr__(self) -> str:
-        start = "" if self.start is self.values[0] else f", start={self.start!r}"
-        return f"Choice({self.values}{start})"
+class Ordered(Listed):
+    """One of several values in an order, such as powers of two, or "low", "medium" and "high".
+
+    Neighbours in the list are taken to give similar losses, however far apart their values are.
+
+    Parameters
+    ----------
+    values : list
+        Up to 1,000 different JSON values. If all are numbers, constraints may compute with them.
+    start : optional
+        The first value to try; the middle one by default.
+    max_step : int, optional
+        The most places in the list by which a trial differs from the one before.
+    when : str, optional
+        A condition on other parameters, such as ``"policy == 'lfu'"``. A trial has this parameter
+        only where it holds.
+    """
+
+    def __init__(
+        self,
+        values: Iterable[Any],
+        *,
+        start: Any = ...,
+        max_step: int | None = None,
+        when: str | None = None,
+    ) -> None:
+        super().__init__(values, start, when)
+        self.max_step = None if max_step is None else count(max_step, "max_step", least=1)
+
+    @property
+    def _is_numeric(self) -> bool:
+        return all(type(x) in (int, float) and abs(x) <= LARGEST for x in self.values)
+
+    @property
+    def _places(self) -> Integer:
+        """The index into the values, which is what is tuned."""
+        start = self._position(self.start, "start") if self._has_start else None
+        return Integer(0, len(self.values) - 1, start=start, max_step=self.max_step, when=self.when)
+
+    def _options(self) -> dict[str, Any]:
+        return super()._options() | ({"max_step": self.max_step} if self.max_step else {})
 
 
 def describe(parameter: Any) -> dict[str, Any]:
     """A parameter, or a fixed value, as JSON."""
-    if isinstance(parameter, Choice):
-        return {"type": "choice", "values": parameter.values, "start": parameter.start}
+    if isinstance(parameter, Listed):
+        kind = "ordered" if isinstance(parameter, Ordered) else "choice"
+        return {"type": kind, "values": parameter.values, **parameter._options()}
     if isinstance(parameter, Range):
         return {"type": "integer" if isinstance(parameter, Integer) else "real", **vars(parameter)}
     return {"type": "fixed", "value": parameter}
 
 
 def from_description(type: str, **arguments: Any) -> Any:
-    kinds: dict[str, Any] = {"choice": Choice, "integer": Integer, "real": Real}
+    kinds: dict[str, Any] = {"choice": Choice, "integer": Integer, "ordered": Ordered, "real": Real}
     return arguments["value"] if type == "fixed" else kinds[type](**arguments)
 
 

@@ -41,7 +41,7 @@ class Trial:
     Attributes
     ----------
     params : dict
-        A value for each parameter, fixed ones included.
+        A value for each parameter, fixed ones included. One whose `when` does not hold is absent.
     ticket : int
         Names the trial in `tell` and `cancel`, also after a `save` and `load`.
     context : dict
@@ -67,9 +67,10 @@ class Tuner(Saveable):
     Parameters
     ----------
     parameters : dict
-        A `Real`, `Integer` or `Choice` for each name. A plain value is a fixed parameter.
+        A `Real`, `Integer`, `Ordered` or `Choice` for each name. A plain value is a fixed parameter.
     constraints : list of str
-        Linear comparisons such as ``"a + 2*b <= 100"``. They are parsed, and never evaluated.
+        Such as ``"a + 2*b <= 100"`` or ``"mode == 'fast' or a * b <= 64"``. They are parsed, and
+        never evaluated by Python.
     limits : list of str
         Up to 32 bounds on the means of measured quantities, such as ``"p99 <= 250"``. `tell` then
         takes the measurements. Unlike a constraint, a limit is learnt, so a trial may break it.
@@ -258,7 +259,9 @@ class Tuner(Saveable):
                 learner.tell_played(ticket, self._sign * value, positions, signed)
             if self._history is not None and params is not None:
                 layout, now = self._layout, time.time()
-                if inherited:
+                if not inherited and self._space.logic.conditional:
+                    params = {name: params.get(name) for name in self._space.parameters}
+                elif inherited:
                     layout = layout_of(self._seeded, self.context, params, values)
                 if duration is None and ticket in self._notes.asked:
                     duration = max(now - self._notes.asked[ticket], 0.0)
@@ -272,7 +275,7 @@ class Tuner(Saveable):
     ) -> None:
         """As a round, values from outside the space could come to be recommended."""
         self._learner.close_unlearnt(ticket, loss)
-        if params.keys() == self._space.parameters.keys():
+        if self._space.has_names_of(params):
             self._learn_past([(self._context_of(ticket), params, loss, measured)])
 
     def add(
@@ -621,12 +624,12 @@ class Tuner(Saveable):
         lines = [
             f"<Tuner, {goal}: {self.rounds} rounds, {self.failed} failed, {self.open_asks} open"
         ]
-        for (name, parameter), value in zip(
-            self._space.parameters.items(), self._learner.recommend_params().values(), strict=True
-        ):
-            is_tuned = name in self._space.ranges or name in self._space.choices
-            shown = f"{value:.6g}" if isinstance(value, float) else repr(value)
-            lines.append(f"{name} = {shown}" + (f" in {parameter!r}" if is_tuned else " (fixed)"))
+        values = self._learner.recommend_params()
+        for name, parameter in self._space.parameters.items():
+            value = values.get(name)
+            shown = f"= {value:.6g}" if isinstance(value, float) else f"= {value!r}"
+            place = f"in {parameter!r}" if name in self._space.tuned else "(fixed)"
+            lines.append(f"{name} {shown if name in values else 'is inactive'} {place}")
         lines += [f"subject to {text}" for text in self.constraints]
         lines += [f"with the limit {text}" for text in self.limits]
         if self.context:
