@@ -84,12 +84,17 @@ cdef class Cells(Stateful):
         It covers skewed noise and changes over time, as it rests on the widest range of any cell.
         """
         cdef Py_ssize_t i
-        cdef double widest = 0, repeats = 0
+        cdef double widest = 0, repeats = 0, all_widest = 0, all_repeats = 0
         cdef Cell *cell
         for i in range(self.table.count):
             cell = self.cell(i)
-            if cell.count > 1 and cell.least <= level:
-                widest, repeats = max(widest, cell.most - cell.least), repeats + cell.count - 1
+            if cell.count > 1:
+                all_widest = max(all_widest, cell.most - cell.least)
+                all_repeats += cell.count - 1
+                if cell.least <= level:
+                    widest, repeats = max(widest, cell.most - cell.least), repeats + cell.count - 1
+        if repeats < DOUBT:
+            widest, repeats = all_widest, all_repeats
         return widest * (1 + DOUBT / repeats) if repeats else INFINITY
 
 

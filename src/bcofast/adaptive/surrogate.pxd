@@ -17,6 +17,6 @@ cdef class Surrogate(Stateful):
     cdef double *work
 
     cdef void fit(self) noexcept nogil
-    cdef double bound(self, const double *point, double deviations) noexcept nogil
+    cdef double bound(self, const double *point) noexcept nogil
     cdef double kernel(self, const double *first, const double *second) noexcept nogil
     cdef void whiten(self, double *values) noexcept nogil

@@ -5,12 +5,8 @@ from libc.math cimport INFINITY, log, sqrt
 
 from bcofast.adaptive.cells cimport Cell
 from bcofast.core.kernels cimport vec
+from bcofast.estimation.constants cimport tuned
 from bcofast.estimation.matrices cimport clear, factor, padded
-
-import os
-cdef double NUGGET = float(os.environ.get("NUG", 0.1))
-# Squared length scales: in widths, and in changes of a choice's value.
-cdef double NUMBERS = float(os.environ.get("NUM", 0.4)), CATEGORIES = float(os.environ.get("CAT", 1))
 
 
 cdef inline double ranked_loss(const Cell *cell) noexcept nogil:
@@ -37,11 +33,12 @@ cdef class Surrogate(Stateful):
     cdef void fit(self) noexcept nogil:
         cdef Py_ssize_t i, j, n = self.cells.table.count
         cdef double loss, other, rank
+        cdef double *row
         self.count = n
         for j in range(self.cells.size):
-            self.precisions[j] = 1 / (
-                NUMBERS * self.cells.widths[j] ** 2 if j < self.cells.curved else 2 * CATEGORIES
-            )
+            self.precisions[j] = 0.5  # another value of a choice changes two coordinates
+            if j < self.cells.curved:
+                self.precisions[j] = 1 / (tuned.rank_length * self.cells.widths[j]) ** 2
         clear(self.root, padded(n) * self.stride)
         for i in range(n):
             loss, rank = ranked_loss(self.cells.cell(i)), -0.5
@@ -51,9 +48,10 @@ cdef class Surrogate(Stateful):
             # The logistic quantile, scaled to a variance of 1.
             self.ranks[i], self.work[i] = rank, 1
             self.residuals[i] = 0.55 * log((rank + 0.5) / (n - rank - 0.5))
+            row = self.root + i * self.stride
             for j in range(i, n):
-                self.root[i * self.stride + j] = self.kernel(self.cells.point(i), self.cells.point(j))
-            self.root[i * self.stride + i] += NUGGET
+                row[j] = self.kernel(self.cells.point(i), self.cells.point(j))
+            row[i] += tuned.rank_nugget
         factor(self.root, n, n, self.stride)
         self.whiten(self.residuals)
         self.whiten(self.work)
@@ -68,12 +66,12 @@ cdef class Surrogate(Stateful):
             values[i] /= row[i]
             vec.add_scaled(values + i + 1, -values[i], row + i + 1, self.count - i - 1)
 
-    cdef double bound(self, const double *point, double deviations) noexcept nogil:
-        """The posterior mean, less this many standard deviations."""
+    cdef double bound(self, const double *point) noexcept nogil:
+        """The posterior mean, less `rank_optimism` standard deviations."""
         cdef Py_ssize_t i, n = self.count
         for i in range(n):
             self.work[i] = self.kernel(point, self.cells.point(i))
         self.whiten(self.work)
-        return self.level + vec.dot(self.work, self.residuals, n) - deviations * sqrt(
+        return self.level + vec.dot(self.work, self.residuals, n) - tuned.rank_optimism * sqrt(
             max(1 - vec.dot(self.work, self.work, n), 0.0)
         )

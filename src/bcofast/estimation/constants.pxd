@@ -82,6 +82,17 @@ cdef struct Constants:
     double reach_share
     double pace
     double roam
+    double valley_turns
+    double valley_delay
+    double valley_budget
+    double disorder
+    double quiet
+    double least_thrift
+    double rugged_share
+    double switch_share
+    double rank_optimism
+    double rank_nugget
+    double rank_length
 
 
 cdef Constants tuned

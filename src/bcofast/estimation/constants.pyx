@@ -99,6 +99,18 @@ tuned = Constants(
     reach_share=0.46,  # the least reach, over the weights' travel
     pace=0.32,  # the most that the played weights move in a round, in reaches
     roam=5,  # and the furthest that they go
+    # Other valleys, (32) to (34).
+    valley_turns=35,  # in which their spacing grows e-fold
+    valley_delay=50,  # the rounds of waiting for each unit that a turn has cost
+    valley_budget=0.1,  # the most that a turn may be expected to cost, in units a round
+    disorder=0.1,  # the share of surprising cells that shows several valleys
+    quiet=0.2,  # the noise's range, in units, below which the thrift falls
+    least_thrift=0.3,
+    rugged_share=0.7,  # of the turns, that may look anywhere while the model does not fit
+    switch_share=0.7,  # of the others, that try another value of a switch
+    rank_optimism=1,  # standard deviations of the surrogate
+    rank_nugget=0.1,
+    rank_length=0.7,  # its length scale, in widths
 )
 
 

@@ -1,51 +1,54 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from bcofast.adaptive.cells cimport Cells
 from bcofast.adaptive.surrogate cimport Surrogate
-from bcofast.tuning._rounding cimport RoundingOptimizer
+from bcofast.tuning._champions cimport ChampionOptimizer
 
 
 cdef struct Schedule:
-    double turns  # so far
-    double due  # the ask of the next one
+    # A *turn* tries one new place. Times are counts of asks.
+    double turns
+    double due
     double replay_due
+    double improved  # when a local trial last gained much
+    double thrift  # from 1 while a turn seems unlikely to gain anything, down to 0
     double is_travelling  # towards `destination`, under step limits
-    double improved  # the latest round in which a local trial gained much
-    double least  # of all losses
-    double first_total  # of the first local losses, which show what a large loss is
-    double first_count
 
 
-cdef struct Lead:
-    # By how much a cell's mean loss is below the loss of an action, and what noise could explain.
-    double gap
-    double bar
+cdef struct Scope:
+    # Where one turn looks: at a value of one switch, or at a distance from the champion's site.
+    Py_ssize_t pinned  # the switch, or -1
+    double value
+    const double *site
+    double least_distance  # squared, in widths
 
 
-cdef class ValleyOptimizer(RoundingOptimizer):
-    # A *remote* ask is one of the search for other valleys. Its memo's tag is negative, and only
-    # the cells learn from it.
-    cdef bint explores
-    cdef Cells cells
+cdef class ValleyOptimizer(ChampionOptimizer):
     cdef Surrogate surrogate
     cdef Schedule schedule
     cdef double *destination  # an action
     cdef double *candidate  # another
-    cdef double *site  # a point as the cells have it
     cdef Py_ssize_t switch_count
     cdef int64_t *switches  # the parameters with few values
     cdef uint64_t random
+    cdef Scope scope
+    cdef double *rises  # by cell
 
     cdef int set_up_valleys(self) except -1
-    cdef void derive_sites(self) noexcept nogil
-    cdef void write_site(self, const double *action, double *site) noexcept nogil
-    cdef bint is_far(self, const double *action) noexcept nogil
-    cdef bint is_safe(self, const double *action) noexcept nogil
-    cdef Py_ssize_t champion(self, bint only_far) noexcept nogil
-    cdef Lead lead(self, Py_ssize_t cell, const double *action) noexcept nogil
+
+    # When to look.
+    cdef double spacing(self) noexcept nogil
+    cdef double loudness(self) noexcept nogil
+    cdef void pay(self, const double *feedback, const double *action) noexcept nogil
+    cdef double rise(self, const double *action) noexcept nogil
+    cdef double switched_loss(self, const double *action) noexcept nogil
+    cdef double disorder(self) noexcept nogil
+    cdef bint is_due(self, double now) noexcept nogil
+    cdef bint challenges(self, double now) noexcept nogil
     cdef void move_to_cell(self, Py_ssize_t cell) noexcept nogil
-    cdef double patience(self) noexcept nogil
-    cdef double unit(self) noexcept nogil
+
+    # Where to look.
     cdef bint choose_destination(self) except -1 nogil
-    cdef int draw_candidate(self, Py_ssize_t pinned, double value) except -1 nogil
-    cdef Py_ssize_t draw_parent(self, Py_ssize_t pinned, double value) noexcept nogil
+    cdef double choose_scope(self, Py_ssize_t champion) noexcept nogil
+    cdef bint is_in_scope(self, const double *action, const double *site) noexcept nogil
+    cdef Py_ssize_t draw_parent(self) noexcept nogil
+    cdef int draw_candidate(self) except -1 nogil
