@@ -1,14 +1,16 @@
 """Rounding that keeps linear constraints.
 
 Plain rounding usually keeps them. Otherwise a depth-first search fixes one variable at a time, as
-near its target as the rows allow, within ever wider ranges. If that fails, a solver is called.
+near its target as the rows allow, within ever wider ranges. What that cannot do, such as most
+equalities among discrete variables, is left to an `Enumeration`. All of it has a limit on its work.
 """
 
 cimport cython
-from libc.math cimport ceil, fabs, floor, rint
+from libc.math cimport INFINITY, ceil, fabs, floor, rint
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from bcofast.core.arrays cimport address, copy_vector, new_vector, read_vector
+from bcofast.core.arrays cimport address, new_vector, read_vector
 
 import numpy as np
 
@@ -21,6 +23,7 @@ cdef double WIDENING = 4
 
 cdef enum:
     NODES = 2000  # for each width, and ten more for each variable
+    SET_UP_EFFORT = 30
 
 
 @cython.final
@@ -48,36 +51,35 @@ cdef class Grid(Stateful):
         self.sums, self.extents = self.scratch(self.row_count), self.scratch(self.row_count)
         self.before = self.scratch(len(rows))
         self.least_after, self.most_after = self.scratch(len(rows)), self.scratch(len(rows))
+        self.candidate, self.effort = self.scratch(self.size), 1
+        if self.linked:
+            self.enumeration = Enumeration(program, inside)
+
+        large = [i for i in program.whole_sides if not program.exact[i]]
+        residues = np.zeros((len(large), self.size + 1), np.uint64)
+        for residue, i in zip(residues, large):
+            entries = program.whole_rows[i][0] | {self.size: program.whole_sides[i]}
+            for j, entry in entries.items():
+                residue[j] = entry % 2**64
+        self.large_count, self.large_rows = len(large), self.hold_ints(residues.view(np.int64))
 
     def nearest(self, target):
-        """The rounded target, or None if no solution is found."""
+        """The rounded target, or None if no solution is found. It tries harder than a round."""
         target, point = read_vector(target, self.size, "target"), new_vector(self.size)
-        return point if self.round(<double *>address(target), <double *>address(point)) else None
+        cdef double *found = <double *>address(point)
+        if self.round(<double *>address(target), found):
+            return point
+        self.effort = SET_UP_EFFORT if self.enumeration.tableau.height < 100 else 1
+        is_found = self.effort > 1 and self.round(<double *>address(target), found)
+        self.effort = 1
+        if not is_found and (solved := self.program.nearest(target)) is not None:
+            is_found = self.round(<double *>address(solved), found)
+        return point if is_found else None
 
     cdef bint round(self, const double *target, double *point) except -1 nogil:
         """Returns whether `point` is a solution."""
-        cdef Py_ssize_t i, j
-        cdef double pull = FIRST_PULL
         self.round_plainly(target, point)
-        if self.holds(point, True) or self.search(target, -1, 0, point):
-            return True
-        # The search cannot trade margin among several tight rows, but a pull inwards helps all.
-        while pull < LAST_PULL and self.linked > self.linked_discrete:
-            memcpy(point, target, self.size * sizeof(double))
-            for i in range(self.linked):
-                j = self.constrained[i]
-                point[j] += pull * (self.inside[j] - point[j])
-            if self.search(point, -1, 0, point):
-                return True
-            pull *= 100
-        with gil:
-            solved = self.program.nearest(copy_vector(target, self.size))
-            if solved is None:
-                return False
-            solved = read_vector(solved, self.size, "the solver's answer")
-            for i in range(self.linked):
-                point[self.constrained[i]] = (<double *>address(solved))[self.constrained[i]]
-        return self.holds(point, False)
+        return not self.linked or self.holds(point, True) or self.search(target, -1, 0, point)
 
     cdef void round_plainly(self, const double *target, double *point) noexcept nogil:
         cdef Py_ssize_t j
@@ -124,20 +126,48 @@ cdef class Grid(Stateful):
                 room -= self.margins[row] * self.extents[row]
             if not self.low[row] - room <= self.sums[row] <= self.high[row] + room:
                 return False
+        cdef const int64_t *weights = self.large_rows
+        cdef uint64_t total
+        for row in range(self.large_count):
+            total = 0
+            for j in range(self.size):
+                if weights[j]:
+                    total += <uint64_t>weights[j] * <uint64_t><int64_t>point[j]
+            if total != <uint64_t>weights[self.size]:
+                return False
+            weights += self.size + 1
         return True
 
     cdef bint search(self, const double *target, Py_ssize_t moved, double to,
                      double *point) noexcept nogil:
         """`target` may be `point`. The variable `moved`, unless that is -1, must reach `to`."""
-        cdef Py_ssize_t i, j
-        cdef double width = 1
-        cdef bint is_whole_range = False, upwards = moved >= 0 and to > point[moved]
+        self.is_upwards = moved >= 0 and to > point[moved]
+        self.set_goal(target, moved, to)
+        if self.enumeration.is_reduced:  # so solutions are too sparse for a long search by steps
+            if self.search_steps(moved, to, 1, 4 * self.linked, point):
+                return True
+        elif self.search_steps(moved, to, INFINITY, NODES + 10 * self.linked, point):
+            return True
+        elif self.nodes_left > 0 and self.linked == self.linked_discrete:
+            return False  # every value was tried
+        return self.search_lattice(moved, to, point)
+
+    cdef void set_goal(self, const double *target, Py_ssize_t moved, double to) noexcept nogil:
+        cdef Py_ssize_t j
         for j in range(self.size):
             self.goal[j] = clamp(to if j == moved else target[j], self.lb[j], self.ub[j])
+
+    cdef bint search_steps(self, Py_ssize_t moved, double to, double widest, int64_t nodes,
+                           double *point) noexcept nogil:
+        """Search within ever more steps of the goal, up to `widest`, with these nodes for each."""
+        cdef Py_ssize_t i, j
+        cdef double width = min(widest, 1.0)
+        cdef bint is_whole_range
+        for j in range(self.size):
             self.least[j], self.most[j] = self.lb[j], self.ub[j]
             point[j] = rint(self.goal[j]) if self.discrete[j] else self.goal[j]
         self.sort(moved)
-        while not is_whole_range:
+        while True:
             is_whole_range = True
             for i in range(self.linked_discrete):
                 j = self.order[i]
@@ -145,13 +175,40 @@ cdef class Grid(Stateful):
                 self.most[j] = min(self.ub[j], floor(self.goal[j] + width))
                 is_whole_range &= self.least[j] == self.lb[j] and self.most[j] == self.ub[j]
             if moved >= 0:
-                (self.least if upwards else self.most)[moved] = to
+                (self.least if self.is_upwards else self.most)[moved] = to
             self.sum_ranges()
-            self.nodes_left = NODES + 10 * self.linked
+            self.nodes_left = nodes
             if self.assign(0, point):
                 return True
+            if is_whole_range or width >= widest:
+                return False
             width *= WIDENING
+
+    cdef bint settle_reals(self, double *point) noexcept nogil:
+        """Clear the reals of the simplex method's rounding error."""
+        cdef Py_ssize_t i, j
+        cdef double pull = 0
+        memcpy(self.candidate, point, self.size * sizeof(double))
+        # The search cannot trade margin among several tight rows, but a pull inwards helps all.
+        while pull < LAST_PULL:
+            memcpy(point, self.candidate, self.size * sizeof(double))
+            for i in range(self.linked_discrete, self.linked):
+                j = self.constrained[i]
+                point[j] += pull * (self.inside[j] - point[j])
+            self.set_goal(point, -1, 0)
+            if self.search_steps(-1, 0, 0, NODES, point):
+                return True
+            pull = max(100 * pull, FIRST_PULL)
         return False
+
+    cdef bint search_lattice(self, Py_ssize_t moved, double to, double *point) noexcept nogil:
+        memcpy(self.least, self.lb, self.size * sizeof(double))
+        memcpy(self.most, self.ub, self.size * sizeof(double))
+        if moved >= 0:
+            (self.least if self.is_upwards else self.most)[moved] = to
+        if not self.enumeration.search(self.goal, self.least, self.most, self.effort, point):
+            return False
+        return self.holds(point, True) or self.settle_reals(point)
 
     cdef void sort(self, Py_ssize_t first) noexcept nogil:
         """The nearer a goal is to a whole number, the sooner it gets its way."""
@@ -224,6 +281,7 @@ cdef class Grid(Stateful):
         if depth + 1 == self.linked:
             if self.holds(point, False):
                 return True
+            self.nodes_left -= self.linked // 8  # for the cost of that check
         else:
             for at in range(self.starts[j], self.starts[j + 1]):
                 self.sums[self.row_of[at]] = self.before[at] + self.weights[at] * value
