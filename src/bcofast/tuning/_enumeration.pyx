@@ -76,9 +76,8 @@ cdef class Enumeration(Stateful):
     cdef bint search(self, const double *target, const double *lb, const double *ub, int64_t effort,
                      double *point) noexcept nogil:
         """Set the constrained entries of `point`, and return whether that was possible."""
-        cdef int64_t work = effort * (
-            WORK + WORK_PER_ENTRY * (self.tableau.height + 4) * self.tableau.width
-        )
+        cdef int64_t entries = (self.tableau.height + 4) * self.tableau.width
+        cdef int64_t work = effort * WORK + WORK_PER_ENTRY * entries
         cdef int64_t left = ATTEMPTS * work
         cdef double radius = 1, pull = 0
         cdef bint is_whole_range

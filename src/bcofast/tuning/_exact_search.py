@@ -11,7 +11,8 @@ from fractions import Fraction
 from bcofast.tuning._lattice import Lattice
 from bcofast.tuning._system import Budget, Exact, System, substituted
 
-WORK = 250_000
+#: The operations allowed, which take a few tenths of a second.
+WORK = 60_000
 
 
 def solve(system: System, lattice: Lattice) -> list[Exact] | None:

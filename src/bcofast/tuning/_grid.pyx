@@ -6,7 +6,7 @@ equalities among discrete variables, is left to an `Enumeration`. All of it has 
 """
 
 cimport cython
-from libc.math cimport INFINITY, ceil, fabs, floor, rint
+from libc.math cimport INFINITY, ceil, fabs, floor, isnan, rint
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -69,8 +69,8 @@ cdef class Grid(Stateful):
         cdef double *found = <double *>address(point)
         if self.round(<double *>address(target), found):
             return point
-        self.effort = SET_UP_EFFORT if self.enumeration.tableau.height < 100 else 1
-        is_found = self.effort > 1 and self.round(<double *>address(target), found)
+        self.effort = SET_UP_EFFORT
+        is_found = self.round(<double *>address(target), found)
         self.effort = 1
         if not is_found and (solved := self.program.nearest(target)) is not None:
             is_found = self.round(<double *>address(solved), found)
@@ -156,6 +156,8 @@ cdef class Grid(Stateful):
         cdef Py_ssize_t j
         for j in range(self.size):
             self.goal[j] = clamp(to if j == moved else target[j], self.lb[j], self.ub[j])
+            if isnan(self.goal[j]):  # no search from there would end
+                self.goal[j] = clamp(self.inside[j], self.lb[j], self.ub[j])
 
     cdef bint search_steps(self, Py_ssize_t moved, double to, double widest, int64_t nodes,
                            double *point) noexcept nogil:

@@ -23,11 +23,14 @@ from bcofast.tuning._system import (
 )
 
 #: The operations allowed for eliminating the reals, and for all the reductions.
-ELIMINATION_WORK, REDUCTION_WORK = 300_000, 6_000_000
-#: About this many basis vectors of a block are reduced. The others are only shortened by them.
+ELIMINATION_WORK, REDUCTION_WORK = 300_000, 3_000_000
+#: At least this many basis vectors of a block are reduced. The rest are only shortened by them.
 CORE = 20
 #: A band is narrow if its row could vary by this many times its width.
 NARROW = 16
+
+#: Whole weights on discrete variables, and the least and the most that their sum can be.
+Band = tuple[Sparse, int, int]
 
 
 class Lattice:
@@ -83,7 +86,7 @@ class Lattice:
         echelon, core, outer = Echelon(budget), [], {}
         for j in sorted(columns, key=lambda j: (-system.widths[j], j)):
             vector, has_changed = echelon.add(j, columns[j])
-            if vector and (has_changed or len(core) < CORE):
+            if vector and (has_changed or len(core) < max(CORE, 2 * len(equalities))):
                 core.append(vector)
             elif vector:
                 outer[j] = vector
@@ -118,10 +121,6 @@ class Lattice:
             self.axes[j] = len(self.basis)
             self.basis.append(vector)
         self.bands += bands
-
-
-#: Whole weights on discrete variables, and the least and the most that their sum can be.
-Band = tuple[Sparse, int, int]
 
 
 def _real_free(system: System) -> list[Band]:

@@ -20,10 +20,12 @@ from bcofast.tuning._system import Exact, OutOfWorkError, Row, Sparse, System, m
 from bcofast.tuning._text import Comparison
 from bcofast.tuning.parameters import Range, fraction
 
-#: A strict inequality on reals is kept this far from equality, as a share of its terms' size.
+#: A strict inequality on reals is kept at most this far from equality, as a share of its size.
 STRICTNESS = Fraction(1, 10**9)
-#: But it is kept no further than this share of the room that it leaves.
-STRICT_SHARE = Fraction(1, 2**10)
+#: A row needs only this share, which outweighs the error that `Grid` allows in it.
+ROW_STRICTNESS = Fraction(1, 2**41)
+#: A strict bound takes at most this share of the range that the bounds leave.
+STRICT_SHARE = 2**-10
 #: Floats are multiples of this, so any that keep a strict inequality keep it by a like margin.
 FINEST = Fraction(1, 2**1074)
 #: Room for rounding error is left for open variables of this many times their scales.
@@ -131,11 +133,7 @@ class Program:
         if exact:
             limit = Fraction(math.ceil(limit) - 1 if relation == "<" else math.floor(limit))
         elif relation == "<" and len(weights) > 1:
-            ends = (self._ends[j][w < 0] for j, w in weights.items())
-            least = sum(w * Fraction(end) for w, end in zip(weights.values(), ends, strict=True))
-            # The margin must outweigh the error that `Grid` allows in a row without slack.
-            room = max(STRICT_SHARE * (limit - least / unit), size / 2**41)
-            limit -= min(STRICTNESS * usual / unit, room)
+            limit -= min(STRICTNESS * usual / unit, ROW_STRICTNESS * size)
         row = np.zeros(len(self.lb))
         row[list(weights)] = [weight / unit for weight in weights.values()]
         low, high = float(limit) if relation == "==" else -math.inf, float(limit)
@@ -155,7 +153,7 @@ class Program:
 
     def _close_strict_bounds(self) -> None:
         """This comes last, since a margin depends on the room that the other bounds leave."""
-        rooms = (self.ub - self.lb) * float(STRICT_SHARE)
+        rooms = (self.ub - self.lb) * STRICT_SHARE
         for j, is_upper, end, usual in self._strict_bounds:
             margin = max(min(usual, rooms[j]), math.ulp(end))
             if is_upper:
@@ -166,7 +164,9 @@ class Program:
     @cached_property
     def widths(self) -> Floats:
         """The lengths in which to measure moves: a range, or the part that one step can reach."""
-        widths = np.where(self.open_below | self.open_above, self._scales, self.ub - self.lb)
+        # Positions are counted from the start if a range has no lower end.
+        scales = np.maximum(self._scales, [abs(float(at) / float(step)) for at, step in self._lines])
+        widths = np.where(self.open_below | self.open_above, scales, self.ub - self.lb)
         widths = np.minimum(widths, self._step_limits)
         return np.where(self.discrete | (widths <= 0), np.maximum(widths, 1), widths)
 
