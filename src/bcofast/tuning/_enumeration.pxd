@@ -16,6 +16,7 @@ cdef class Enumeration(Stateful):
     cdef int64_t *positions  # by column or dependent row: the position that it is, or -1
     cdef int64_t *origin  # by position
     cdef int64_t *basis  # the dependent rows, exactly
+    cdef int64_t *partners  # by position: its entry of `basis` in the vector that moves it, or -1
     cdef double *forms  # the program's rows and the bands, over the positions
     cdef double *row_low
     cdef double *row_high
@@ -40,6 +41,8 @@ cdef class Enumeration(Stateful):
     cdef void factorise(self) noexcept nogil
     cdef bint search(self, const double *target, const double *lb, const double *ub, int64_t effort,
                      double *point) noexcept nogil
+    cdef bint neighbour(self, const double *point, Py_ssize_t position, bint is_upwards,
+                        double *target) noexcept nogil
     cdef bint aim(self, const double *target, double pull) noexcept nogil
     cdef void find_center(self) noexcept nogil
     cdef double center_at(self, Py_ssize_t level) noexcept nogil

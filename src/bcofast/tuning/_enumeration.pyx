@@ -44,7 +44,7 @@ cdef class Enumeration(Stateful):
         self.goal, self.point = self.scratch(self.size), self.scratch(self.size)
         self.base, self.center = self.keep_ints(None, self.size), self.scratch(self.rank)
         self.chosen, self.best = self.scratch(self.rank), self.scratch(self.rank)
-        self.diagonal = self.scratch(self.rank)
+        self.diagonal, self.partners = self.scratch(self.rank), self.hold_ints(layout.partners)
         if self.is_reduced:
             self.factor = self.scratch(self.rank * self.rank)
         self.factorise()
@@ -104,6 +104,18 @@ cdef class Enumeration(Stateful):
                 return False
             radius *= 4 if radius < 64 else radius / 4
         return False
+
+    cdef bint neighbour(self, const double *point, Py_ssize_t position, bint is_upwards,
+                        double *target) noexcept nogil:
+        """Set `target` one basis vector from `point`, if the position has such a partner."""
+        cdef Py_ssize_t i, j, entry = self.partners[position], width = self.tableau.width
+        if entry < 0:
+            return False
+        cdef double sign = 1 if (self.basis[entry] > 0) == is_upwards else -1
+        for i in range(self.dependent):
+            j = self.positions[width + i]
+            target[j] = point[j] + sign * self.basis[i * width + entry % width]
+        return True
 
     cdef bint aim(self, const double *target, double pull) noexcept nogil:
         """Set the goal, and make `base` Babai's point, so that all offsets are small."""

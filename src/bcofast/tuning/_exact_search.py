@@ -107,7 +107,7 @@ class _Tableau:
                 end = self.high[j] if step > 0 else self.low[j]
                 if end == self.values[j]:
                     continue
-                if stops and end is not None and abs(end - self.values[j]) < abs(step):
+                if stops and end is not None and (end - self.values[j]) / step < 1:
                     self._move(j, end - self.values[j])
                     stops -= 1
                     continue

@@ -101,11 +101,20 @@ cdef class Grid(Stateful):
     cdef bint move(self, const double *target, Py_ssize_t variable, double to,
                    double *point) noexcept nogil:
         """Change the solution `point` so that a discrete variable is at `to`, or beyond it."""
+        cdef double further
         if not self.lb[variable] <= to <= self.ub[variable]:
             return False
         if self.starts[variable] == self.starts[variable + 1]:
             point[variable] = to
             return True
+        self.is_upwards = to > point[variable]
+        # The nearest solutions may all lie in a sublattice, which would hide the other directions.
+        memcpy(self.candidate, target, self.size * sizeof(double))
+        if self.enumeration.neighbour(point, variable, self.is_upwards, self.candidate):
+            further = clamp(self.candidate[variable], self.lb[variable], self.ub[variable])
+            further = max(further, to) if self.is_upwards else min(further, to)
+            if self.search(self.candidate, variable, further, point):
+                return True
         return self.search(target, variable, to, point)
 
     cdef bint holds(self, const double *point, bint with_margin) noexcept nogil:
@@ -128,7 +137,7 @@ cdef class Grid(Stateful):
                 return False
         cdef const int64_t *weights = self.large_rows
         cdef uint64_t total
-        for row in range(self.large_count):
+        for _ in range(self.large_count):
             total = 0
             for j in range(self.size):
                 if weights[j]:
@@ -141,7 +150,6 @@ cdef class Grid(Stateful):
     cdef bint search(self, const double *target, Py_ssize_t moved, double to,
                      double *point) noexcept nogil:
         """`target` may be `point`. The variable `moved`, unless that is -1, must reach `to`."""
-        self.is_upwards = moved >= 0 and to > point[moved]
         self.set_goal(target, moved, to)
         if self.enumeration.is_reduced:  # so solutions are too sparse for a long search by steps
             if self.search_steps(moved, to, 1, 4 * self.linked, point):

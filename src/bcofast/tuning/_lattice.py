@@ -23,7 +23,7 @@ from bcofast.tuning._system import (
 )
 
 #: The operations allowed for eliminating the reals, and for all the reductions.
-ELIMINATION_WORK, REDUCTION_WORK = 300_000, 3_000_000
+ELIMINATION_WORK, REDUCTION_WORK = 300_000, 1_200_000
 #: At least this many basis vectors of a block are reduced. The rest are only shortened by them.
 CORE = 20
 #: A band is narrow if its row could vary by this many times its width.
@@ -83,7 +83,8 @@ class Lattice:
             for j, weight in weights.items():
                 columns[j][i] = weight
         # The widest variables come first, since they have the most room to mend the others' errors.
-        echelon, core, outer = Echelon(budget), [], {}
+        core: list[Sparse] = []
+        echelon, outer = Echelon(budget), {}
         for j in sorted(columns, key=lambda j: (-system.widths[j], j)):
             vector, has_changed = echelon.add(j, columns[j])
             if vector and (has_changed or len(core) < max(CORE, 2 * len(equalities))):
@@ -144,7 +145,7 @@ def _real_free(system: System) -> list[Band]:
 
 
 def _eliminated(system: System, rows: list[Row]) -> list[Row]:
-    """Combinations of the equalities that have fewer reals, by Gauss–Jordan elimination."""
+    """Combinations of the equalities that have fewer reals, by Gauss-Jordan elimination."""
 
     def reals(weights: Sparse) -> list[int]:
         return [j for j in weights if not system.discrete[j] and system.lb[j] < system.ub[j]]

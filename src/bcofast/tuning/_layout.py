@@ -23,7 +23,8 @@ class Layout:
             lattice = None
         self.is_reduced = lattice is not None
         self.origin = np.zeros(len(program.lb), np.int64)
-        is_kept = program.rows.any(axis=0)
+        self.partners = np.full(len(program.lb), -1)
+        is_kept = np.asarray(program.rows.any(axis=0))
         if lattice:
             is_kept[list(lattice.origin)] = False
         # The search starts from the last column, which should have the fewest values to try.
@@ -37,6 +38,16 @@ class Layout:
         self.metric[: self.rank] = 1 / np.square(program.widths[whole])
         if lattice:
             self._add(program, lattice)
+            self._find_partners(program)
+
+    def _find_partners(self, program: Program) -> None:
+        """Give each basis vector, from the longest down, to a position that it moves far."""
+        dependent = self.positions[self.matrix.shape[1] :]
+        shares = abs(self.basis) / program.widths[dependent, None]
+        for k in np.flatnonzero(self.positions[: self.rank] < 0)[::-1]:
+            i = shares[:, k].argmax()
+            if shares[i, k]:
+                self.partners[dependent[i]], shares[i] = i * shares.shape[1] + k, 0
 
     def _add(self, program: Program, lattice: Lattice) -> None:
         size, count = len(program.lb), len(lattice.basis)

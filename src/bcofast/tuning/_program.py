@@ -165,7 +165,9 @@ class Program:
     def widths(self) -> Floats:
         """The lengths in which to measure moves: a range, or the part that one step can reach."""
         # Positions are counted from the start if a range has no lower end.
-        scales = np.maximum(self._scales, [abs(float(at) / float(step)) for at, step in self._lines])
+        scales = np.maximum(
+            self._scales, [abs(float(at) / float(step)) for at, step in self._lines]
+        )
         widths = np.where(self.open_below | self.open_above, scales, self.ub - self.lb)
         widths = np.minimum(widths, self._step_limits)
         return np.where(self.discrete | (widths <= 0), np.maximum(widths, 1), widths)

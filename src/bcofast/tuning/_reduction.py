@@ -53,9 +53,9 @@ class Echelon:
 
 
 class ReducedBasis:
-    """The Lenstra–Lenstra–Lovász (LLL) reduction of independent vectors, without fractions.
+    """The Lenstra-Lenstra-Lovász (LLL) reduction of independent vectors, without fractions.
 
-    `_volumes[k]` is the Gram determinant of the first k vectors. `_shares[k][i]` is a Gram–Schmidt
+    `_volumes[k]` is the Gram determinant of the first k vectors. `_shares[k][i]` is a Gram-Schmidt
     coefficient times `_volumes[i + 1]`, which makes it whole.
     """
 
