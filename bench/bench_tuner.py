@@ -20,6 +20,18 @@ SEVEN = {
 SPACES = {
     "7 mixed": (SEVEN, []),
     "7 mixed, a budget": (SEVEN, ["web + db <= 100"]),
+    "10 mixed, 3 nonlinear constraints": (
+        SEVEN | {name: bco.Real(0, 8) for name in "xyz"},
+        [
+            "web * db <= 2000",
+            "x**2 + y**2 + z**2 <= 49",
+            "policy == 'lru' or ratio * timeout <= 99",
+        ],
+    ),
+    "10 integers, 3 nonlinear constraints": (
+        {f"x{i}": bco.Integer(1, 40) for i in range(10)},
+        ["x0 * x1 * x2 <= 5000", "x3 % 4 == 0 or x4 <= 9", "x5 * x6 + x7 * x8 <= 20 * x9"],
+    ),
     "7 reals": ({f"x{i}": bco.Real(0, 1) for i in range(7)}, []),
     "7 integers, an equality": (
         {f"x{i}": bco.Integer(1, 40) for i in range(7)},

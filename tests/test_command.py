@@ -257,7 +257,8 @@ def test_the_state_grows_only_by_its_observations():
         sizes.append(os.path.getsize("run.state"))
     # The learner keeps the values and the loss. The history adds a ticket, a time and a duration.
     numbers = 2 * (len(bco.load("run.state").parameters) + 1) + 3
-    assert sizes[1] < sizes[0] + 180 * 8 * numbers + 100
+    cells = bco.load("run.state")._learner._state()["cells"]["table"]["rows"].size
+    assert sizes[1] < sizes[0] + 8 * (180 * numbers + cells) + 100
 
 
 @pytest.mark.parametrize(

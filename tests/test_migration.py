@@ -87,7 +87,8 @@ def test_it_goes_on_from_what_it_had_learnt(name, path):
     run, record, seeds = RUNS[name], record_of(name), range(1, 6)
     later = np.median([run.go_on(opened(name, path), record["open_asks"], seed) for seed in seeds])
     cold = np.median([run.play(run.build(seed), LATER_ROUNDS, seed) for seed in seeds])
-    assert later < 4 * record["later_regret"]
+    # A tuner also pays for looking at other valleys, which release 0.1.0 never did.
+    assert later < (8 if name.startswith("tuner") else 4) * record["later_regret"]
     # Format 1 did not keep the refused points, so the border must be found again.
     assert later < cold / (1 if name == "refusals" else 4)
 

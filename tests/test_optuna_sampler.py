@@ -338,6 +338,34 @@ def test_a_conditional_space():
     assert lately(tuned(objective, 150), cost) < NEAR
 
 
+def test_the_branches_of_an_objective_become_conditions():
+    def objective(trial):
+        total = 0.0
+        if trial.suggest_categorical("the model's kind", ["linear", "net", "tree"]) == "net":
+            for layer in range(trial.suggest_int("layers", 1, 3)):
+                total += (trial.suggest_float(f"{layer} units", 0, 1) - 0.7) ** 2 - 0.3
+        return total + (trial.suggest_float("and", 0, 1) - 0.2) ** 2
+
+    study = tuned(objective, 200)
+    search = study.sampler._latest.search
+    trials = [search._settings(each.params, each.distributions) for each in study.trials]
+    for settings_ in trials:
+        absent = search.start.keys() - settings_.keys()
+        assert set(search.tuner._space.inactive(search.start | settings_)) == absent
+    assert np.median([trial.value for trial in study.trials[-20:]]) < -0.88
+
+
+def test_a_parameter_that_comes_and_goes_at_random_is_still_tuned():
+    random = np.random.default_rng(0)
+
+    def objective(trial):
+        extra = (trial.suggest_float("d", 0, 1) - 0.9) ** 2 if random.random() < 0.7 else 0.05
+        return bowl(trial) + extra
+
+    study = tuned(objective, 250)
+    assert lately(study, lambda p: (p.get("d", 0.9) - 0.9) ** 2) < 3 * NEAR
+
+
 @pytest.mark.parametrize(("low", "high", "best"), [(0.3, 0.31, 0.3), (-3, 1, 0.15)])
 def test_a_changed_range_and_a_new_parameter(low, high, best):
     def objective(trial):

@@ -21,8 +21,8 @@ from bcofast.estimation.observations cimport Observations
 
 cdef class Search(PointLearner):
     # An *action* is in the user's terms. With the context after it, it is a *record*. A memo is a
-    # record, a tag, and then any seed. The tag is positive in a confirmation, negative for an ask of
-    # `look_elsewhere`, and otherwise 0.
+    # record, a tag, and then any seed. The tag is positive in a confirmation, negative for an ask
+    # of `look_elsewhere`, and otherwise 0.
     # A *point* has the model's coordinates: `curved` of them for the set, up to `size` with any
     # that a subclass adds for categories, and then the context's features.
     cdef Py_ssize_t size, curved

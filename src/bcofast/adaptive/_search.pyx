@@ -421,6 +421,8 @@ cdef class Search(PointLearner):
                 self.search_due = now + self.tickets.open_count + <int64_t>clamp(
                     now / (SEARCH_PACE * self.region.ranges.count), LEAST_SPACING, 1e9
                 )
+            elif not (self.context_size or self.failures.count or self.baseline.now.is_unsafe):
+                self.significance.favour_starts(self.slopes, self.region.center, now)
             # A margin that varies shows where a border or a limit lies.
             margins = 1 + (extra[1] ** 2 + extra[2] ** 2) / 2
             self.solve(margins, False)

@@ -23,8 +23,8 @@ cdef enum:
 
 @cython.final
 cdef class Cells(Stateful):
-    # The losses that were measured at each place, with no model. A cell is one action, with any that
-    # differ from it by very little. The owner derives `points` from the actions.
+    # The losses that were measured at each place, with no model. A cell is one action, with any
+    # that differ from it by very little. The owner derives `points` from the actions.
     cdef Table table
     cdef Py_ssize_t size, curved, most_cells
     cdef double *points

@@ -25,8 +25,9 @@ cdef class Curves(Stateful):
         self.slots = min(count, MOST_SLOTS)
         if count:
             self.cut, self.excesses = self.keep_ints(None, self.slots), self.scratch(count)
-            self.gradient, self.tangent = self.scratch(padded(self.curved)), self.scratch(self.curved)
-            self.work, self.crossing = self.scratch(padded(self.curved)), self.scratch(self.curved)
+            size = padded(self.curved)
+            self.gradient, self.tangent = self.scratch(size), self.scratch(size)
+            self.work, self.crossing = self.scratch(size), self.scratch(size)
 
     cdef void visit(self, const double *point) noexcept nogil:
         pass

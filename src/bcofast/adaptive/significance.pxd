@@ -21,6 +21,7 @@ cdef class Significance(Stateful):
     cdef double *peaks  # and the most so far
     cdef double *is_chosen
 
+    cdef void favour_starts(self, double *slopes, const double *center, int64_t now) noexcept nogil
     cdef void update(self) noexcept nogil
     cdef bint is_doubtful(self, Py_ssize_t axis) noexcept nogil
     cdef void prove(self) noexcept nogil

@@ -1,7 +1,7 @@
 """Which parameters there is evidence for moving. The others are recommended at their start."""
 
 cimport cython
-from libc.math cimport isnan, log, sqrt
+from libc.math cimport INFINITY, isnan, log, sqrt
 
 from bcofast.core.kernels cimport vec
 from bcofast.estimation.constants cimport tuned
@@ -16,6 +16,7 @@ cdef double UNTESTED = 10
 
 cdef enum:
     FIRST_ROUNDS = 10  # of an epoch, beyond the dimension, in which the noise is not yet known
+    SPACING = 5  # rounds between two forced plays of a start's value
 
 
 cdef inline double evidence(Score score) noexcept nogil:
@@ -50,6 +51,16 @@ cdef class Significance(Stateful):
     cdef bint is_doubtful(self, Py_ssize_t axis) noexcept nogil:
         """Whether the evidence is only for the axes together, and not for this one."""
         return not self.is_proven[axis] and max(self.strengths[axis], self.peaks[axis]) < CLEAR
+
+    cdef void favour_starts(self, double *slopes, const double *center, int64_t now) noexcept nogil:
+        """Now and then, force the start's value of a choice whose best value lacks the evidence.
+
+        Thompson sampling stops playing a value well before the evidence against it is enough.
+        """
+        cdef Py_ssize_t i
+        for i in range(self.curved, self.size if self.age > FIRST_ROUNDS + self.size else 0):
+            if center[i] and self.rivals[i] != i and not (self.is_needed[i] or (now + i) % SPACING):
+                slopes[self.rivals[i]] = -INFINITY
 
     cdef void update(self) noexcept nogil:
         """Call it straight after the models' refit."""

@@ -7,12 +7,12 @@ import math
 from pathlib import Path
 from typing import Any
 
-import bcofast as bco
 from bcofast.cli.common import Commands, add_command, say
 from bcofast.cli.spec import Spec, faults_named
 from bcofast.cli.store import open_store
 from bcofast.cli.table import Row, Table
 from bcofast.cli.values import MARKS
+from bcofast.tuning.parameters import Parameter, Range
 
 
 def add_to(commands: Commands) -> None:
@@ -26,13 +26,13 @@ def add(options: argparse.Namespace) -> list[str]:
     store = open_store(options, must_exist=False)
     spec = store.spec
     limited = spec.limited()
-    kinds = bco.Real | bco.Integer | bco.Choice
-    tuned = [name for name, parameter in spec.parameters.items() if isinstance(parameter, kinds)]
-    fixed = [name for name in spec.parameters if name not in tuned]
+    tuned = [name for name, each in spec.parameters.items() if isinstance(each, Parameter)]
+    needed = [name for name in tuned if name not in spec.conditions]
+    optional = [name for name in spec.parameters if name not in needed]
     table = Table(
-        options.file, [*tuned, *spec.context, "loss"], [*fixed, *limited], options.decimal
+        options.file, [*needed, *spec.context, "loss"], [*optional, *limited], options.decimal
     )
-    numeric = [name for name in tuned if not isinstance(spec.parameters[name], bco.Choice)]
+    numeric = [name for name in tuned if isinstance(spec.parameters[name], Range)]
     table.infer_decimal_mark([*numeric, *spec.context, "loss", *limited])
     rows = [_read(table, row, spec, limited) for row in table.rows]
     with store.shared_turn() as state:

@@ -15,7 +15,7 @@ from bcofast.cli.common import check_keys
 from bcofast.cli.sources import Source, read_source
 from bcofast.core.checks import count, flag
 from bcofast.tuning._limits import Limits
-from bcofast.tuning.parameters import from_description
+from bcofast.tuning.parameters import Parameter, from_description
 
 # Those of the first release. A fixed parameter may have the name of any other.
 OLD_SETTINGS = ("parameters", "constraints", "maximize")
@@ -23,9 +23,10 @@ SETTINGS = (*OLD_SETTINGS, "limits", "context", "seeded", "history", "rng", "mea
 LISTS = {"constraints": "a + b <= 100", "limits": "p99 <= 250", "context": "load"}
 # For each type: the keys that it needs, and those that it may have.
 TYPES = {
-    "real": (["low", "high"], ["log", "step", "start", "max_step"]),
-    "integer": (["low", "high"], ["log", "step", "start", "max_step"]),
-    "choice": (["values"], ["start"]),
+    "real": (["low", "high"], ["log", "step", "start", "max_step", "when"]),
+    "integer": (["low", "high"], ["log", "step", "start", "max_step", "when"]),
+    "ordered": (["values"], ["start", "max_step", "when"]),
+    "choice": (["values"], ["start", "when"]),
 }
 
 
@@ -67,6 +68,15 @@ class Spec:
             and set(tuner.constraints) == set(self.constraints)
             and set(tuner.limits) == set(self.limits)
         )
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """The `when` of each parameter that has one."""
+        return {
+            name: each.when
+            for name, each in self.parameters.items()
+            if isinstance(each, Parameter) and each.when
+        }
 
     def limited(self) -> tuple[str, ...]:
         """The names of the measurements that the limits bound."""
@@ -158,8 +168,8 @@ def _parameter(name: str, entry: Any) -> Any:
             raise ValueError("this setting belongs at the top of the file, above [parameters]")
         if isinstance(entry, list):
             raise ValueError(
-                'a bare list is ambiguous; write { type = "choice", values = [...] } or '
-                '{ type = "real", low = ..., high = ... }'
+                'a bare list is ambiguous; write { type = "choice", values = [...] }, '
+                '{ type = "ordered", values = [...] } or { type = "real", low = ..., high = ... }'
             )
         return entry
     kind = entry.get("type")

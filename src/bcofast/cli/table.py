@@ -16,6 +16,7 @@ import bcofast as bco
 from bcofast.cli.common import as_text
 from bcofast.cli.spec import faults_named, read_text
 from bcofast.cli.values import MISSING, feature, readings, unguarded
+from bcofast.tuning.parameters import Listed, Parameter
 
 DELIMITERS = ",;\t|"
 HEADER_ROWS = 100  # the header is among this many rows that are not empty
@@ -154,15 +155,26 @@ class Table:
         """A parameter's value. A fixed one needs no column, and may have had another value."""
         text = row.cells.get(name, "")
         with faults_named(name):
-            if isinstance(parameter, bco.Choice):
+            if (
+                isinstance(parameter, Parameter)
+                and parameter.when
+                and self._is_gap(parameter, text)
+            ):
+                return None
+            if isinstance(parameter, Listed):
                 return self._one_of(parameter.values, text)
-            if not isinstance(parameter, bco.Real | bco.Integer):
+            if not isinstance(parameter, Parameter):
                 is_same = _key(text) in ("", _key(as_text(parameter)))
                 return parameter if is_same else feature(text, self.number)
             value = self.number(text)
             if isinstance(parameter, bco.Integer) and not value.is_integer():
                 raise ValueError(f"{text!r} is not a whole number")
             return int(value) if isinstance(parameter, bco.Integer) else value
+
+    def _is_gap(self, parameter: Parameter, text: str) -> bool:
+        """Whether the cell holds no value, as it may for a parameter that was inactive."""
+        values = parameter.values if isinstance(parameter, Listed) else []
+        return _key(text) in {*MISSING, "na"} - {_key(as_text(value)) for value in values}
 
     def _one_of(self, values: list[Any], text: str) -> Any:
         found = [value for value in values if as_text(value) == text]

@@ -7,6 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bcofast.cli.common import as_text
 
+#: Such as --decay or -c, whose value is the next argument.
+OPTION = re.compile(r"--?[^\W\d][\w.-]*")
+
 
 class Template:
     """Only a name in braces is special, so that JSON, awk and `${shell}` text pass as they are.
@@ -21,7 +24,8 @@ class Template:
         name = "|".join([*map(re.escape, [*names, *others]), r"[^\W\d][\w.-]*"])
         self._pattern = re.compile(rf"\{{(\{{(?:{name})\}})\}}|(?<!\$)\{{({name})\}}")
         self._words = words
-        self.used = {found[2] for word in words for found in self._pattern.finditer(word)} - {None}
+        self._names = [{found[2] for found in self._pattern.finditer(w) if found[2]} for w in words]
+        self.used = set[str]().union(*self._names)
         if unknown := sorted(self.used.difference(names, others)):
             placeholder = "{" + unknown[0] + "}"
             raise ValueError(
@@ -29,8 +33,28 @@ class Template:
                 f"to pass it as it is, write {{{placeholder}}}"
             )
 
+    def check_conditions(self, conditions: Mapping[str, str]) -> None:
+        """An argument is dropped whole, so it must hold no value that is still needed."""
+        for place, (word, names) in enumerate(zip(self._words, self._names, strict=True)):
+            conditional = sorted(names & conditions.keys())
+            if conditional and (not place or len({conditions.get(name) for name in names}) > 1):
+                raise ValueError(
+                    f"{word!r} would be dropped whenever {conditional[0]!r} is inactive; "
+                    f"give {{{conditional[0]}}} an argument of its own"
+                )
+
     def fill(self, values: Mapping[str, object]) -> list[str]:
+        """An argument whose parameter is inactive is dropped, with the option that it follows."""
+
         def replace(found: re.Match[str]) -> str:
             return found[1] or as_text(values[found[2]])
 
-        return [self._pattern.sub(replace, word) for word in self._words]
+        words: list[str] = []
+        follows_option = False
+        for word, names in zip(self._words, self._names, strict=True):
+            if names <= values.keys():
+                words.append(self._pattern.sub(replace, word))
+            elif follows_option and not word.startswith("-"):
+                words.pop()
+            follows_option = bool(OPTION.fullmatch(word))
+        return words

@@ -29,6 +29,7 @@ from bcofast.cli.state import Notes, State, announce
 from bcofast.cli.store import Store, digest_of, store_for_command
 from bcofast.cli.template import Template
 from bcofast.cli.values import feature, pairs
+from bcofast.tuning.parameters import Parameter
 
 if TYPE_CHECKING:
     from bcofast.cli.log import Log
@@ -112,6 +113,7 @@ def _template(program: list[str], spec: Spec) -> Template:
     if not program:
         raise ValueError("name the program after --, as in: spec.toml -- ./simulate {threads}")
     template = Template(program, spec.parameters, [*spec.context, "seed"])
+    template.check_conditions(spec.conditions)
     _check_all_used(spec, template)
     if "seed" not in [*spec.parameters, *spec.context]:
         if spec.seeded not in (None, is_used := "seed" in template.used):
@@ -131,9 +133,11 @@ def _template(program: list[str], spec: Spec) -> Template:
 
 def _check_all_used(spec: Spec, template: Template) -> None:
     for name, parameter in spec.parameters.items():
-        # A constraint may use a fixed value, and an equality may settle the last of some shares.
-        tuned = isinstance(parameter, bco.Real | bco.Integer | bco.Choice)
+        # A constraint may use a fixed value, an equality may settle the last of some shares, and
+        # a switch may only decide whether another argument is passed.
+        tuned = isinstance(parameter, Parameter)
         texts = [text for text in spec.constraints if "==" in text or not tuned]
+        texts += spec.conditions.values()
         if name not in template.used and name not in re.findall(r"\w+", " ".join(texts)):
             raise ValueError(
                 f"the command never uses the parameter {name!r}; "

@@ -90,6 +90,9 @@ cdef struct Constants:
     double least_thrift
     double rugged_share
     double switch_share
+    double branch_turns
+    double branch_spacing
+    double negligible
     double rank_optimism
     double rank_nugget
     double rank_length

@@ -39,6 +39,7 @@ class Axis:
             with contextlib.suppress(ValueError):
                 self.parameter = kind(numbers.low, numbers.high, log=numbers.log, step=numbers.step)
                 self.is_share = False
+        self.first_setting = self.setting(first_value(distribution), distribution) or 0
 
     def setting(self, value: Any, distribution: BaseDistribution) -> float | None:
         """None if the tuner has no such setting, as for an enqueued value that is out of range."""

@@ -26,12 +26,9 @@ class Constraints:
             self.places.setdefault(key, min(len(self.places), MAX_LIMITS - 1))
         return known < min(len(self.places), MAX_LIMITS)
 
-    def limits(self, parameters: Collection[str]) -> list[str]:
-        """Name the limits unlike these parameters, and return their text."""
-        prefix = "constraint_"
-        while any(name.startswith(prefix) for name in parameters):
-            prefix += "_"
-        self.names = [f"{prefix}{k}" for k in range(min(len(self.places), MAX_LIMITS))]
+    def limits(self) -> list[str]:
+        """Name the limits, and return their text."""
+        self.names = [f"constraint_{k}" for k in range(min(len(self.places), MAX_LIMITS))]
         return [f"{name} <= 0" for name in self.names]
 
     def measured(self, values: Mapping[str, float]) -> dict[str, float] | None:

@@ -156,7 +156,8 @@ class Follower:
     def finish(self, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         if trial.number in self.unfinished:
             del self.unfinished[trial.number]
-            self.search.learn(trial, self.losses.read(trial, state, values))
+            loss = self.losses.read(trial, state, values)
+            self.search.learn(trial, loss, is_complete=state == TrialState.COMPLETE)
 
 
 def _stored_trial(study: Study, number: int) -> FrozenTrial:

@@ -11,7 +11,7 @@ cdef class Boundaries(Curves):
     cdef Rules rules
     cdef Warp warp
     # Where the model has the user's axes: each number's axis or -1, and that axis's length.
-    # Otherwise `axes` is NULL, and `lengths` has a row for each number, with its slope on each axis.
+    # Otherwise `axes` is NULL, and `lengths` has each number's slopes on all axes, as a row.
     cdef int64_t *axes
     cdef double *lengths
     cdef double *coordinates

@@ -54,7 +54,8 @@ cdef class Boundaries(Curves):
                 vec.add_scaled(self.gradient, slope, self.lengths + j * n, n)
             elif self.axes[j] >= 0:
                 axis = self.axes[j]
-                self.gradient[axis] = slope * self.lengths[j] / self.warp.derivative(axis, point[axis])
+                slope *= self.lengths[j]
+                self.gradient[axis] = slope / self.warp.derivative(axis, point[axis])
 
     cdef bint is_equality(self, Py_ssize_t k) noexcept nogil:
         return self.rules.is_equality[k]

@@ -77,7 +77,7 @@ cdef class Formulas(Stateful):
             elif op == REMAINDER:
                 result = remainder(a, b) if fabs(a) < EXACT else NAN
             elif op == POWER:
-                result = a * a if b == 2 else pow(a, b) if a == a and b == b else NAN
+                result = pow(a, b) if a == a and b == b else NAN  # a * a may round otherwise
                 result = result if fabs(result) < INFINITY else NAN
             elif op == ABSOLUTE:
                 result = fabs(a)

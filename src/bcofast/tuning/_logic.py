@@ -125,7 +125,9 @@ class Logic:
         match node:
             case ast.BinOp(op=ast.Add() | ast.Sub() as op):
                 right = self._pieces(node.right, factor if type(op) is ast.Add else -factor)
-                pieces = [added(dict(a), b, 1) for a in self._pieces(node.left, factor) for b in right]
+                pieces = [
+                    added(dict(a), b, 1) for a in self._pieces(node.left, factor) for b in right
+                ]
             case ast.UnaryOp(op=ast.USub()):
                 pieces = self._pieces(node.operand, -factor)
             case ast.BinOp(op=ast.Mult(), left=ast.Constant()):

@@ -59,8 +59,8 @@ class Revision:
         positions, is_exact = np.empty((len(records), self._new.size)), np.empty(len(records), bool)
         for i, row in enumerate(values.tolist()):
             named = old.parameters | dict(zip(old.tuned, row, strict=True))
-            for name, each in old.listed.items():
-                named[name] = each.values[int(named[name])]
+            for name, listed in old.listed.items():
+                named[name] = listed.values[int(named[name])]
             for name in old.inactive(named):
                 del named[name]
             positions[i], is_exact[i] = self._values.place(named)
@@ -97,7 +97,10 @@ class Revision:
         found = self._grid.nearest(target)
         rounded = np.append(self.start[:numbers] if found is None else found, positions[numbers:])
         ends = [len(each.values) - 1 for each in space.choices.values()]
-        lowest, highest = np.r_[space.program.lb, np.zeros(len(ends))], np.r_[space.program.ub, ends]
+        lowest, highest = (
+            np.r_[space.program.lb, np.zeros(len(ends))],
+            np.r_[space.program.ub, ends],
+        )
         settled = self._rules.search(rounded, lowest, highest)
         return self.start if isinstance(settled, list) else settled
 

@@ -48,9 +48,10 @@ cdef class Rules(Stateful):
         self.scales = self.scratch(codec.size)
         if self.count:
             spans, is_open = program.ub - program.lb, program.open_below | program.open_above
-            # The size of a value says nothing where zero is inside the range, or the range is short.
+            # A value's size says nothing where zero is inside the range, or the range is short.
             is_even = (program.lb < 0) | (program.discrete & (spans <= 64))
-            least = np.where(is_open, space.hints(program.anchor), spans / np.where(is_even, 2, 1e3))
+            least = spans / np.where(is_even, 2, 1e3)
+            least = np.where(is_open, space.hints(program.anchor), least)
             self.least_scales = self.hold(np.maximum(least * ~space.is_log, program.discrete))
             self.most_scales = self.hold(np.maximum(spans, 1e-300))
 
@@ -82,7 +83,8 @@ cdef class Rules(Stateful):
                 counts[k] += self.excess(k) > 0
             self.work_left -= self.formulas.starts[self.count]
         never_held = failures == attempts
-        return np.flatnonzero(never_held if never_held.any() else failures).tolist()
+        failed_often = 3 * failures >= failures.max()
+        return np.flatnonzero(never_held if never_held.any() else failed_often).tolist()
 
     cdef void load(self, const double *point) noexcept nogil:
         self.codec.write_values(point, self.values)

@@ -54,7 +54,8 @@ LOG_HINT = 0.14
 class Space:
     """`region` is the set of the numeric coordinates, without the need to be whole.
 
-    `tuned` has the numeric parameters, or `ranges`, and then the `choices`. `max_steps` has each numeric parameter's `max_step`, or infinity.
+    `tuned` has the numeric parameters, or `ranges`, and then the `choices`. `max_steps` has each
+    numeric parameter's `max_step`, or infinity.
     """
 
     def __init__(
@@ -72,7 +73,9 @@ class Space:
         self.listed = {name: p for name, p in self.parameters.items() if isinstance(p, Listed)}
         self.choices = {name: p for name, p in self.parameters.items() if isinstance(p, Choice)}
         if not self.ranges and not self.choices:
-            raise ValueError("there is nothing to tune: nothing is a Real, Integer, Ordered or Choice")
+            raise ValueError(
+                "there is nothing to tune: nothing is a Real, Integer, Ordered or Choice"
+            )
         if sum(len(choice.values) for choice in self.choices.values()) > MAX_COORDINATES:
             raise ValueError(f"the choices have over {MAX_COORDINATES:,} values in all")
         self.tuned: dict[str, Parameter] = {
@@ -206,8 +209,9 @@ class Space:
         found = Rules(self, Codec(self), Grid(program, middle)).search(start, lowest, highest)
         if not isinstance(found, list):
             return found
+        named = _named(self.logic.rules.texts[k] for k in found)
         raise ValueError(
-            f"no values could be found that satisfy {_named(self.logic.rules.texts[k] for k in found)}"
+            f"no values could be found that satisfy {named}"
             + ", with the other constraints" * (len(self.constraints) > len(found))
             + ", within the parameters' ranges and steps"
             + (f", and with the start values of {starts}" if starts else "")

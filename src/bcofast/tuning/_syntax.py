@@ -24,7 +24,14 @@ OPERATORS = {
     ast.Pow: Op.POWER,
 }
 FUNCTIONS = {"abs": Op.ABSOLUTE, "min": Op.LEAST, "max": Op.MOST}
-COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+COMPARISONS = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+}
 OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 KEYWORDS = ("and", "or", "not", "in")
 #: A spec's author may write them as TOML does.
@@ -45,7 +52,9 @@ class Comparand:
 class LogicReader(Reader):
     """`places` has each tuned parameter's index among the variables."""
 
-    FORM = "it must compare, as in a + b <= 10 or policy == 'lru', or join such tests with and or or"
+    FORM = (
+        "it must compare, as in a + b <= 10 or policy == 'lru', or join such tests with and or or"
+    )
 
     def __init__(self, parameters: Mapping[str, Any], places: Mapping[str, int]) -> None:
         super().__init__(parameters)
@@ -181,7 +190,9 @@ class LogicReader(Reader):
         for name, each in sides:
             if isinstance(each, Listed):
                 indices = [listed._index(value) for value in each.values]
-                expressions.append([self._variable(name, [-1 if i is None else i for i in indices])])
+                expressions.append(
+                    [self._variable(name, [-1 if i is None else i for i in indices])]
+                )
             elif (index := listed._index(each)) is not None:
                 expressions.append([index])
             else:
@@ -198,7 +209,9 @@ class LogicReader(Reader):
     def _variable(self, name: str, table: list[float]) -> Variable:
         each = self.parameters[name]
         is_whole = all(float(x).is_integer() for x in table) if table else isinstance(each, Integer)
-        return Variable(self.places[name], is_whole, isinstance(each, Choice), bool(each.when), table)
+        return Variable(
+            self.places[name], is_whole, isinstance(each, Choice), bool(each.when), table
+        )
 
     def expression(self, node: ast.expr) -> Expression:
         rest: list[ast.BinOp] = []

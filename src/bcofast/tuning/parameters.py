@@ -189,7 +189,10 @@ class Range(Parameter):
 
     def __repr__(self) -> str:
         usual_step = 1 if isinstance(self, Integer) else None
-        options: list[tuple[str, Any, Any]] = [("log", self.log, False), ("step", self.step, usual_step)]
+        options: list[tuple[str, Any, Any]] = [
+            ("log", self.log, False),
+            ("step", self.step, usual_step),
+        ]
         options += [("start", self.start, None), ("max_step", self.max_step, None)]
         options += [("when", self.when, None)]
         given = "".join(f", {name}={value!r}" for name, value, usual in options if value != usual)

@@ -67,7 +67,7 @@ class Tuner(Saveable):
     Parameters
     ----------
     parameters : dict
-        A `Real`, `Integer`, `Ordered` or `Choice` for each name. A plain value is a fixed parameter.
+        A `Real`, `Integer`, `Ordered` or `Choice` for each name. Any other value is fixed.
     constraints : list of str
         Such as ``"a + 2*b <= 100"`` or ``"mode == 'fast' or a * b <= 64"``. They are parsed, and
         never evaluated by Python.
