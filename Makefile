@@ -42,7 +42,6 @@ clean:
 
 $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q 'pip>=25.1'
 	touch $@
 
 $(VENV)/%.group: pyproject.toml $(VENV)/created

@@ -91,7 +91,9 @@ def test_a_satisfiable_space_is_never_called_empty(data):
     weights = st.integers(-9, 9) | st.integers(-(10**9), 10**9)
     for relation in data.draw(st.lists(st.sampled_from(["==", "<=", "<"]), min_size=1, max_size=3)):
         row = [data.draw(weights) for _ in point]
-        texts.append(text(row, relation, sum(map(operator.mul, row, point)) + (relation == "<")))
+        texts.append(
+            text(row, relation, sum(map(operator.mul, row, point, strict=True)) + (relation == "<"))
+        )
     refusal = "no values could be found"
     try:
         Tuner(parameters, constraints=texts)

@@ -18,7 +18,7 @@ def holds(text, params):
     """The texts are these tests' own."""
     try:
         return bool(eval(text, {}, params))
-    except (ZeroDivisionError, OverflowError):
+    except ZeroDivisionError, OverflowError:
         return False
 
 

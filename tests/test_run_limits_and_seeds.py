@@ -2,7 +2,6 @@
 
 import functools
 import math
-import sys
 
 import numba
 import numpy as np
@@ -170,7 +169,6 @@ def test_minimize_passes_a_seed_only_where_it_is_left_open(fun, seeded, fixed):
         assert set(seeds) == {fixed}
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
 def test_an_annotation_may_name_what_does_not_exist():
     def fun(x: OnlyForTypeChecking, seed):  # noqa: F821
         return seed

@@ -1,7 +1,5 @@
 """`scipy_method`, called through SciPy."""
 
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -132,7 +130,6 @@ def test_without_a_feasible_point_the_least_violation_is_reported():
     assert np.isnan(result.fun)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
 def test_a_callback_may_be_annotated_with_what_does_not_exist():
     def note(intermediate_result: OnlyForTypeChecking):  # noqa: F821
         seen.append(intermediate_result.nit)

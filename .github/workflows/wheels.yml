@@ -34,7 +34,7 @@ jobs:
           name: sdist
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: python -m pip install "cibuildwheel==4.*"
       # The Windows image has MinGW-w64 on its path. The settings are in pyproject.toml.
       - run: python -m cibuildwheel ./*.tar.gz

@@ -1,7 +1,5 @@
 """Opens what `save` wrote."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

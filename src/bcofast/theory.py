@@ -6,8 +6,6 @@ W is the set's diameter, C bounds the loss, and D bounds the contexts' length. T
 in docs/theory.md.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

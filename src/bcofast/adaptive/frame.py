@@ -1,7 +1,5 @@
 """The coordinates in which `Optimizer` models a set."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`bcofast add`: past measurements from a CSV file."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from pathlib import Path

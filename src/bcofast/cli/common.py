@@ -1,7 +1,5 @@
 """What the subcommands share."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import ctypes
@@ -11,9 +9,8 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TypeAlias
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
 class Stop(Exception):

@@ -1,7 +1,5 @@
 """`bcofast demo`: two learners on one small problem."""
 
-from __future__ import annotations
-
 import math
 import time
 

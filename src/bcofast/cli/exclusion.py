@@ -1,7 +1,5 @@
 """Keeps a second `bcofast tune` away from the files of a running one. It needs POSIX."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -4,8 +4,6 @@ A row is written before the state that includes it. So after a kill the log is l
 state, or one row ahead.
 """
 
-from __future__ import annotations
-
 import csv
 import math
 import os

@@ -1,7 +1,5 @@
 """The tuning loop: ask, save, run, log, tell, save. Other processes have turns in between."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Reads the loss, the other measurements or a context from a finished program."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import shlex

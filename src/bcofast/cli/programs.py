@@ -1,7 +1,5 @@
 """Runs several programs at once, and leaves none of them behind."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

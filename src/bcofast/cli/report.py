@@ -1,7 +1,5 @@
 """`bcofast report` and `recommend`: what a run has found, and every measurement that it holds."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`bcofast reproduce`: the sources' claims, measured on this machine."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

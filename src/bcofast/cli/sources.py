@@ -1,7 +1,5 @@
 """The entries of `[measure]`: each finds one number in a program's output."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re
@@ -131,7 +129,7 @@ def json_documents(text: str) -> Iterator[Any]:
         except json.JSONDecodeError as error:
             # The parts of a broken document are not documents.
             end = text.rfind("\n", 0, error.pos) + 1
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return
         else:
             yield value

@@ -1,7 +1,5 @@
 """Reads the TOML file that describes what to tune."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import tomllib

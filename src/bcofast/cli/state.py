@@ -1,7 +1,5 @@
 """The state file: a saved `Tuner`, with the command's own notes in the same atomic write."""
 
-from __future__ import annotations
-
 import json
 import math
 import time

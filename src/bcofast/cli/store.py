@@ -4,8 +4,6 @@ A turn is lock, load, change, save, unlock. The save is atomic, and the lock die
 so a kill leaves the whole of a change or none of it. A result is shown only after its save.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import hashlib

@@ -1,7 +1,5 @@
 """Reads past measurements from CSV, as spreadsheets save it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

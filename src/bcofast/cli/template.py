@@ -1,7 +1,5 @@
 """A command line with `{name}` placeholders."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """`bcofast ask`, `tell`, `pending`, `cancel` and `confirm`: trials that something else runs."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import time

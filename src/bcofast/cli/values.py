@@ -1,7 +1,5 @@
 """Numbers and categories as people type them, and as spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

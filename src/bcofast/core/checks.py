@@ -5,15 +5,15 @@ from __future__ import annotations
 import importlib
 import math
 import numbers
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 if TYPE_CHECKING:
-    Seed: TypeAlias = (
+    type Seed = (
         ArrayLike | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
     )
 

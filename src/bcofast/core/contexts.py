@@ -1,20 +1,18 @@
 """Turns contexts into numbers. Labelled data is read by label, and pandas is never imported."""
 
-from __future__ import annotations
-
 import datetime
 import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bcofast.core.checks import Floats, is_masked, real_array
 
-Labels: TypeAlias = tuple[str, ...]
+type Labels = tuple[str, ...]
 
 PLAIN_NUMBERS = {float, int, bool, np.float64}
 SECOND, EPOCH = np.timedelta64(1, "s"), np.datetime64(0, "s")
@@ -180,7 +178,7 @@ def _number(value: Any, column: str, is_raw: bool) -> float:
         return float(value)
     except OverflowError:
         raise ValueError(f"{column} holds a number beyond the limit of 1e+100") from None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{column} holds {value!r:.40}, and not a real number") from None
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat
 
 from numpy.typing import ArrayLike
 
@@ -8,7 +8,7 @@ from bcofast.core.state import Stateful
 from bcofast.sets.base import ConvexSet
 from bcofast.storage.files import FilePath
 
-Context: TypeAlias = ArrayLike | Sequence[Any] | Mapping[Any, Any]
+type Context = ArrayLike | Sequence[Any] | Mapping[Any, Any]
 
 def rebuild_labelled(labels: object, *arguments: Any) -> Learner: ...
 def checked_learner(learner: object) -> Learner: ...

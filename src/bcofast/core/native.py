@@ -1,7 +1,5 @@
 """Finds the address of a compiled function, after checking its signature."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 import sys

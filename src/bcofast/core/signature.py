@@ -1,7 +1,5 @@
 """Lets `inspect.signature` read a compiled class, whose signature is only in its docstring."""
 
-from __future__ import annotations
-
 import ast
 from functools import cache
 from inspect import Parameter, Signature, isfunction

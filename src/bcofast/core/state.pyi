@@ -1,9 +1,7 @@
-from typing import Any, TypeVar
-
-_S = TypeVar("_S", bound=Stateful)
+from typing import Any
 
 class Stateful: ...
 
-def rebuild(
-    kind: type[_S], settings: dict[str, Any], state: dict[str, Any], most_bytes: int | None = None
-) -> _S: ...
+def rebuild[S: Stateful](
+    kind: type[S], settings: dict[str, Any], state: dict[str, Any], most_bytes: int | None = None
+) -> S: ...

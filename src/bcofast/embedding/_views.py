@@ -1,7 +1,5 @@
 """The C struct's members as ctypes objects, which Numba can call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_double, c_int, c_int64, c_ssize_t, c_void_p
 from typing import NamedTuple

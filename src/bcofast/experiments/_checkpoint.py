@@ -1,7 +1,5 @@
 """A sweep's finished runs, a JSON line for each, keyed by a digest of all that decides the run."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import json

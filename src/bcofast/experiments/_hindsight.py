@@ -1,7 +1,5 @@
 """The best weights in a set for given rows, by a barrier method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Intervals over seeds."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

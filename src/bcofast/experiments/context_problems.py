@@ -190,7 +190,7 @@ class LowerBound(ScoreProblem):
         super().__init__(Box(-corner, corner), 1, random)
         self.lipschitz = self.gradient_bound = groups / math.sqrt(horizon)
         self.contexts, self._terms = frozen(np.eye(groups, dim)), (0, 0, 0, 1)
-        self._targets = self.lipschitz * random.choice([-1.0, 1.0], groups)
+        self._targets = np.array(self.lipschitz * random.choice([-1.0, 1.0], groups), float)
         self.loss_bound = self._with_noise(self.lipschitz * corner[0])
         self.context_bound, self.smoothness = 1.0, 0.0
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 from bcofast.core.checks import Floats
 from bcofast.experiments._statistics import mean_interval, slope_interval
@@ -14,7 +14,7 @@ from bcofast.storage.files import FilePath
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Size: TypeAlias = Literal["rounds", "dim", "aspect"]
+type Size = Literal["rounds", "dim", "aspect"]
 
 #: The columns that name a cell, other than its seed.
 SETTING = ("learner", "problem", "dim", "aspect", "rounds")

@@ -1,7 +1,5 @@
 """Runs learners × problems × horizons × seeds."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import os

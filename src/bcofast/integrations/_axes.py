@@ -1,7 +1,5 @@
 """An Optuna distribution as a `Tuner`'s parameter."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """An Optuna objective branches in code, so each parameter's `when` is inferred from the trials."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The constraints that Optuna's trials set, as a `Tuner`'s measured limits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 

@@ -1,7 +1,5 @@
 """The loss that an Optuna trial stands for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """SciPy's nonlinear constraints, as measured limits that are checked before each call."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from itertools import chain

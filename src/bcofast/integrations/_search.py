@@ -1,7 +1,5 @@
 """A `Tuner` for a search space that shows itself one parameter at a time."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import Counter
@@ -85,7 +83,7 @@ class Search:
             self._see(trial.number, name, distribution)
         if not trial.params and asked is None:
             return
-        outcome = Outcome(loss, getattr(trial, "constraints", {}), is_complete)  # Optuna 4 has none
+        outcome = Outcome(loss, trial.constraints, is_complete)
         if self.constraints.see(outcome.constraints):
             self.tuner = None
         self.past.append((dict(trial.params), dict(trial.distributions), outcome))

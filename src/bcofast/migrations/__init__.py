@@ -5,8 +5,6 @@ Format 1 held the whole state of earlier methods behind `Optimizer`, `Tuner` and
 that part is written here. Each earlier method has a module.
 """
 
-from __future__ import annotations
-
 from bcofast.migrations._contextual import contextual_state
 from bcofast.migrations._history import tuner_history
 from bcofast.migrations._optimizer import optimizer_state, tuner_state

@@ -1,7 +1,5 @@
 """`ContextualOptimizer` in format 1: a Kalman filter on the weights, which kept no observations."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

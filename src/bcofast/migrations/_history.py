@@ -1,7 +1,5 @@
 """A tuner's history of format 1, which was rows of a ticket, a loss and positions, end to end."""
 
-from __future__ import annotations
-
 from bcofast.storage.archive import Tree
 from bcofast.tuning._codec import Codec
 from bcofast.tuning._history import History, layout_of

@@ -1,7 +1,5 @@
 """`Optimizer` and `Tuner` in format 1, which kept a quadratic model and few observations."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads the arrays of an old state, and writes the stable part of a new one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Each parameter's effect on the loss, with the others as recommended."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

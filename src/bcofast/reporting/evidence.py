@@ -1,7 +1,5 @@
 """What a report takes from a learner. Losses and measurements have the learner's signs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol

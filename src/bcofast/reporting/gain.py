@@ -1,7 +1,5 @@
 """The gain over the start, with its 95% interval: from randomised pairs, or from the model."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

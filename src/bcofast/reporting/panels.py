@@ -1,7 +1,5 @@
 """What a report's plots show. `figure` draws it with matplotlib, and `page` as SVG."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ The covariance of the data is a weighted sum of kernels, of explicit features an
 weight is the mode of its posterior on a log scale, found by MacKay's fixed-point iteration.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Along a ray from the recommendation, the chords of a convex loss never slope dow
 they lengthen. Each draw is held to that, and its falls along a basis of directions are added.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """A report that is put off until someone asks for it."""
 
-from __future__ import annotations
-
 import pickle
 from typing import Any
 
@@ -38,6 +36,6 @@ class Snapshot:
         if isinstance(self._kept, Evidence):
             try:
                 pickle.dumps(self._kept.domain)
-            except (pickle.PicklingError, AttributeError, TypeError):  # it holds a local function
+            except pickle.PicklingError, AttributeError, TypeError:  # it holds a local function
                 self.report()
         return vars(self)

@@ -4,8 +4,6 @@ Actions are measured from the recommendation, and time from the latest round. Th
 less sure with distance from both, and far rounds cannot dictate what happens nearby.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The user's names, units and signs for what a learner sees as numbers."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Feeds `run` its contexts a block at a time, so that memory stays bounded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 

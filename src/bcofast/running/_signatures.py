@@ -1,9 +1,7 @@
 """Finds out which arguments a user's function takes."""
 
-from __future__ import annotations
-
 import inspect
-import sys
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,15 +10,12 @@ def signature_of(
     function: Callable[..., Any], *, follow_wrapped: bool = True
 ) -> inspect.Signature | None:
     """None if there is none, as for some compiled functions."""
-    options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        # An annotation may use a name that exists only for type checking.
-        options["annotation_format"] = annotationlib.Format.FORWARDREF
     try:
-        return inspect.signature(function, **options)
-    except (TypeError, ValueError):
+        # An annotation may use a name that exists only for type checking.
+        return inspect.signature(
+            function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF
+        )
+    except TypeError, ValueError:
         return None
 
 

@@ -1,7 +1,5 @@
 """Linear constraints, read from the forms that users give and reduced to one clean form."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The largest ellipsoid inside {v: rows @ v ≤ slack}, with a certificate. See docs/theory.md."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

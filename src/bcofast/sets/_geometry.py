@@ -1,7 +1,5 @@
 """A polytope's centre, radii and rounded form, in the user's coordinates."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Affine hulls: the solutions of equalities, and the equalities that inequalities hide."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +57,7 @@ def open_cone(rows: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     count, dim = cone.shape
     found = optimize.linprog(
         np.r_[np.zeros(dim), -np.ones(count)],
-        A_ub=sparse.hstack([sparse.csr_array(cone), sparse.eye_array(count)]),  # type: ignore
+        A_ub=sparse.hstack([sparse.csr_array(cone), sparse.eye_array(count)]),
         b_ub=np.zeros(count),
         bounds=[(None, None)] * dim + [(0, 1)] * count,
     )

@@ -1,7 +1,5 @@
 """A polytope's constraints within the solutions of its equalities, for faster projection."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

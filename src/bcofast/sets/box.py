@@ -1,7 +1,5 @@
 """The axis-aligned box."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property, lru_cache
 

@@ -1,7 +1,5 @@
 """A set known only by its projection."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

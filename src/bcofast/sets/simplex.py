@@ -1,7 +1,5 @@
 """The simplex of shares."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

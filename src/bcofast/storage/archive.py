@@ -1,21 +1,19 @@
 """The file format: a tree of JSON values and NumPy arrays. docs/saving.md gives its bytes."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
 import numbers
 import struct
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bcofast.storage.files import FilePath, write_atomically
 
-Tree: TypeAlias = dict[str, Any]
-Place: TypeAlias = list[str | int]
+type Tree = dict[str, Any]
+type Place = list[str | int]
 
 MAGIC = b"\x89BCO\r\n\x1a\n"
 VERSION = 2

@@ -1,7 +1,5 @@
 """Replaces a file so that a crash at any moment leaves either the old one or the new one."""
 
-from __future__ import annotations
-
 import errno
 import itertools
 import os
@@ -10,9 +8,8 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
-FilePath: TypeAlias = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 #: A draft is named after this much of its file's name, which may itself be as long as names get.
 NAME_CHARACTERS = 50
@@ -148,7 +145,7 @@ def _claim(draft: Path, descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return os.path.samestat(os.fstat(descriptor), draft.lstat())
-    except (BlockingIOError, FileNotFoundError):
+    except BlockingIOError, FileNotFoundError:
         return False
 
 

@@ -5,19 +5,15 @@ classmethod `_from_tree(tree, given)` rebuilds the object. It must trust nothing
 may raise any ordinary error, which `load` reports. Objects nest through `to_tree` and `from_tree`.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from bcofast.core.checks import Floats, frozen
 from bcofast.storage.archive import Tree, write
 from bcofast.storage.files import FilePath
-
-T = TypeVar("T")
 
 
 class Given:
@@ -66,7 +62,7 @@ def to_tree(thing: Any, stand_in: type | None = None) -> Tree:
     return {"kind": kind.__name__, **kind._to_tree(thing)}
 
 
-def from_tree(tree: Tree, given: Given, *bases: type[T]) -> T:
+def from_tree[T](tree: Tree, given: Given, *bases: type[T]) -> T:
     """Rebuild an object, which must be of one of these classes or of a built-in subclass."""
     name = tree["kind"]
     for kind in _family(*bases):

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from bcofast.core.checks import Floats
 from bcofast.storage.archive import Tree
 
-_Value: TypeAlias = float | str | bool | None
-_Owner: TypeAlias = tuple[str, str | bool | None]
+type _Value = float | str | bool | None
+type _Owner = tuple[str, str | bool | None]
 
 PROMPT_CATEGORIES: int
 MOST_CATEGORIES: int

@@ -3,8 +3,6 @@
 It is slow, and serves only set-up: when rounding has failed, or an error is to be explained.
 """
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

@@ -1,12 +1,10 @@
 """The told trials and the added rows, as matrices of floats that load and save without parsing."""
 
-from __future__ import annotations
-
 import json
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +17,7 @@ from bcofast.tuning.parameters import Integer
 
 #: Each column's name and kind. A "measure" holds any float, and shows NaN as it is. A "value" holds
 #: any JSON value, with NaN for None. A "count" is a value that shows a whole number as an int.
-Layout: TypeAlias = tuple[tuple[str, str], ...]
+type Layout = tuple[tuple[str, str], ...]
 KINDS = ("measure", "value", "count")
 #: A value that is no number is kept as its place in the text times this, beyond `LARGEST`.
 TEXT_UNIT = 2.0**400

@@ -4,8 +4,6 @@ This is the reformulation of Aardal, Hurkens and Lenstra. A narrow band that a r
 discrete variables is nearly an equality, so the basis is made short across it too.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """A program in its lattice's coordinates, as the arrays that `Enumeration` reads."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

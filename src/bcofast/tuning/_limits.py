@@ -4,8 +4,6 @@ A lower limit becomes an upper one on the negated quantity. Nothing is shifted o
 learner may model a positive quantity's logarithm.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Mapping, Set
 from fractions import Fraction
@@ -97,7 +95,7 @@ class Limits:
             raise TypeError(f"the measurement {name!r} is None; give NaN if it failed")
         try:
             value = checked_number(given, f"the measurement {name!r}")
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             raise ValueError(f"the measurement {name!r} does not fit a float") from None
         if math.isinf(value) and {e.sign * value for e in self.each if e.name == name} == {
             -math.inf

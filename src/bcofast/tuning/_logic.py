@@ -1,7 +1,5 @@
 """Sorts the constraints: what is linear goes to the polytope, and the rest to formulas."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import graphlib

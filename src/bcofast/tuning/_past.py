@@ -1,12 +1,10 @@
 """Reads past measurements, whose values need not be allowed today."""
 
-from __future__ import annotations
-
 import decimal
 import math
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from bcofast.tuning._space import Space
 from bcofast.tuning.parameters import ON_STEP, Listed, Parameter, Range, json_text, plain
 
 #: The context, the values, the loss and the measurements, as they were read.
-PastRow: TypeAlias = tuple[dict[str, Any], dict[str, Any], float, dict[str, float]]
+type PastRow = tuple[dict[str, Any], dict[str, Any], float, dict[str, float]]
 _ON_STEP = float(ON_STEP)
 
 

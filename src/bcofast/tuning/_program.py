@@ -1,7 +1,5 @@
 """The numeric parameters' constraints as a mixed-integer program over their positions."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import math
@@ -243,7 +241,7 @@ class Program:
         try:
             part = polytope(self.rows, self.low, self.high, lb, ub)
             return np.where(self.discrete, lb, part.scaled(1 - 1e-9).project(target)).clip(lb, ub)
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             return found
 
 

@@ -1,7 +1,5 @@
 """Lattice algorithms in whole numbers: the solutions of equations, and a short basis for them."""
 
-from __future__ import annotations
-
 from operator import mul
 
 from bcofast.tuning._system import Budget, Sparse, add_multiple, nearest_quotient
@@ -82,7 +80,7 @@ class ReducedBasis:
     def _orthogonal_product(
         self, first: list[int], firsts: list[int], second: list[int], seconds: list[int]
     ) -> int:
-        product: int = sum(map(mul, first, second))
+        product: int = sum(map(mul, first, second, strict=True))
         for i, (one, other) in enumerate(zip(firsts, seconds, strict=True)):
             product = (self._volumes[i + 1] * product - one * other) // self._volumes[i]
         self._budget.spend(len(firsts) + len(first) // 4, product)

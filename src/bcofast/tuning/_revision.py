@@ -1,7 +1,5 @@
 """Carries what a learner knows into another space, or under other limits."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import Any
 

@@ -6,8 +6,6 @@ logarithm on a log scale. A choice's position is its index, and its coordinates 
 `Ordered` is an integer index, and counts as a numeric parameter.
 """
 
-from __future__ import annotations
-
 import copy
 import json
 import math
@@ -158,7 +156,7 @@ class Space:
             region = polytope(rows, np.where(is_equality, high, -np.inf), high, lb, ub)
             if region.is_bounded:
                 region.rounded()
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             if not program.is_solvable():
                 raise self._conflict(pinned) from None
             return Box(lb, ub)  # too thin to analyse; rounding still keeps the constraints

@@ -1,7 +1,5 @@
 """Reads any constraint, or a parameter's condition. The text is parsed, and never evaluated."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re

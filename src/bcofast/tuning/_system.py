@@ -1,7 +1,5 @@
 """The constraints in exact arithmetic, and a budget for the work that is done on them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from fractions import Fraction

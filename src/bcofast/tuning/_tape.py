@@ -1,10 +1,8 @@
 """Conditions, and how they are written down as the steps that `Formulas` evaluates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from bcofast.tuning._formulas import Op
 
@@ -26,7 +24,7 @@ class Variable(NamedTuple):
 
 
 #: Arithmetic in postfix order. `Op.ABSOLUTE` takes one operand, and the other operators two.
-Expression: TypeAlias = list[float | Variable | Op]
+type Expression = list[float | Variable | Op]
 
 
 class Relation(NamedTuple):
@@ -48,7 +46,7 @@ class Junction(NamedTuple):
     parts: Sequence[Condition]
 
 
-Condition: TypeAlias = Relation | Junction
+type Condition = Relation | Junction
 
 
 class Tape:

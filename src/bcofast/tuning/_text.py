@@ -1,7 +1,5 @@
 """Reads linear comparisons from text, in exact arithmetic. The text is parsed, never evaluated."""
 
-from __future__ import annotations
-
 import ast
 import difflib
 import math
@@ -10,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from bcofast.core.checks import LARGEST
 from bcofast.tuning.parameters import Choice, Range, fraction
@@ -30,7 +28,6 @@ RELATIONS = {
     ast.Eq: (1, "=="),
 }
 SYMBOLS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "×": "*", "\N{MINUS SIGN}": "-"})
-Found = TypeVar("Found")
 
 
 class NotLinearError(ValueError):
@@ -71,7 +68,7 @@ class Reader:
         """One for each comparison in the text, which may be a chain such as "a <= b <= c"."""
         return self.explained(text, self.parse)
 
-    def explained(self, text: str, parse: Callable[[str], Found]) -> Found:
+    def explained[Found](self, text: str, parse: Callable[[str], Found]) -> Found:
         """What `parse` finds. If it fails, the error quotes the text and gives the cause."""
         kind = self.kind
         if not isinstance(text, str):
@@ -80,7 +77,7 @@ class Reader:
             raise ValueError(f"the {kind} {text[:40]!r}... is over {MAX_LENGTH:,} characters long")
         try:
             return parse(text)
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             cause = "it is nested too deeply"
         except SyntaxError as error:
             lone_equals = re.search(r"(?<![<>=!])=(?![<>=])", text)

@@ -1,7 +1,5 @@
 """What a tuner keeps about its open trials, beyond what its learner has."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import math

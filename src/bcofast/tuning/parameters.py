@@ -1,7 +1,5 @@
 """The kinds of parameter."""
 
-from __future__ import annotations
-
 import json
 import math
 import numbers
@@ -33,7 +31,7 @@ def json_text(value: Any, name: str) -> str:
         text = json.dumps(value, sort_keys=True)
         if json.loads(text) == value:
             return text
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         pass
     raise TypeError(
         f"{name} must be a string, number, boolean or None, or a list or dict of those, so that it "
