@@ -72,3 +72,10 @@ def test_an_empty_cell_of_an_active_parameter_is_named(capsys):
     Path("past.csv").write_text("web,batch,policy,decay,loss\n8,16,lru,,1\n8,16,lfu,,2\n")
     assert main(["add", "spec.toml", "past.csv"]) == 2
     assert "line 3: 'decay' is missing" in capsys.readouterr().err
+
+
+def test_a_past_number_that_the_list_lacks_is_kept(capsys):
+    Path("past.csv").write_text("web,batch,policy,loss\n8,16,lru,1\n8,24,lru,2\n")
+    assert main(["add", "spec.toml", "past.csv"]) == 0
+    assert "cannot use 1 of them" in capsys.readouterr().err
+    assert [row["batch"] for row in bco.load("spec.state").history] == [16, 24]

@@ -128,6 +128,7 @@ def test_an_active_parameter_may_not_be_left_out():
     [
         ("polcy == 'lfu'", "did you mean 'policy'"),
         ("policy == 'LFU'", "'LFU' is not one of"),
+        ("policy == lfu", "so write 'lfu'"),
         ("policy = 'lfu'", "write =="),
         ("policy", "is a Choice"),
         ("decay > 0.5", "circle"),
@@ -136,3 +137,24 @@ def test_an_active_parameter_may_not_be_left_out():
 def test_a_bad_condition_is_named(when, cause):
     with pytest.raises(ValueError, match=cause):
         Tuner(CACHE | {"decay": Real(0, 1, when=when)})
+
+
+def test_a_default_start_that_never_ran_does_not_shut_a_branch():
+    parameters = {
+        "deep": Choice([False, True]),
+        "first": Integer(16, 128, max_step=16),
+        "second": Integer(16, 512, max_step=16, when="deep"),
+    }
+    tuner = Tuner(parameters, constraints=["second <= first"], rng=0)
+    seen = tune(tuner, lambda deep, first, second=0: abs(first - 99) / 99 - deep, 150)
+    assert seen[-1]["deep"]
+    assert np.abs(np.diff([p["second"] for p in seen[:-1] if p["deep"]])).max() <= 16
+
+
+def test_a_branch_that_is_poor_until_it_is_tuned_is_found():
+    def cost(kind, x, y=None):
+        return (x - 0.5) ** 2 + (0.5 if y is None else 8 * (y - 0.85) ** 2)
+
+    parameters = {"kind": Choice([0, 1]), "x": Real(0, 1), "y": Real(0, 1, when="kind == 1")}
+    found = [tune(Tuner(parameters, rng=seed), cost, 150, 0.02, seed)[-1] for seed in range(20)]
+    assert sum(cost(**params) < 0.1 for params in found) >= 17

@@ -84,3 +84,20 @@ def test_on_a_rugged_table_no_measured_point_is_clearly_better_than_the_recommen
     seen = tune(Tuner(parameters, rng=seed), lambda a, n, flag: table[a, n, flag], 120)
     losses = [table[tuple(params.values())] for params in seen]
     assert losses[-1] <= 1.05 * min(losses)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_aligned_value_is_not_confused_with_its_neighbours(seed):
+    def loss(x, y):
+        return 1 + 0.5 * (x % 32 != 0) + (x / 200 - 1) ** 2 + (y / 20 - 1) ** 2
+
+    tuner = Tuner({"x": Integer(1, 256, start=64), "y": Integer(1, 64, start=20)}, rng=seed)
+    losses = [loss(**params) for params in tune(tuner, loss, 200)]
+    assert losses[-1] <= 1.05 * min(losses)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_choice_with_a_small_gain_comes_to_be_recommended(seed):
+    tuner = Tuner({"x": Real(0, 1), "mode": Choice(["old", "new"])}, rng=seed)
+    seen = tune(tuner, lambda x, mode: 30 * (x - 0.2) ** 2 + (mode == "old"), 400, 1, seed)
+    assert seen[-1]["mode"] == "new"

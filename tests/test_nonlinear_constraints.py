@@ -279,3 +279,57 @@ def test_a_copy_continues_exactly_and_a_revision_keeps_the_new_rule():
     tuner = tuner.revised(constraints=["a * b <= 60"])
     assert all(params["a"] * params["b"] <= 60 for params in tune(tuner, greedy, 40))
     assert holds("a * b <= 60", tuner.report().settings)
+
+
+@settings(max_examples=60)
+@given(st.integers(-30, 30), st.integers(1, 6), st.integers(2, 12), st.integers(0, 11))
+def test_a_remainder_becomes_a_step(low, step, modulus, remainder):
+    text, values = f"a % {modulus} == {remainder}", range(low, low + 150, step)
+    parameters = {"a": Integer(low, low + 149, step=step)}
+    if valid := [a for a in values if a % modulus == remainder]:
+        tuned = Tuner(parameters, constraints=[text])._space.ranges["a"]
+        assert list(range(tuned.low, tuned.high + 1, tuned.step)) == valid
+    else:
+        with pytest.raises(ValueError, match=f"no values .* '{text}'"):
+            Tuner(parameters, constraints=[text])
+
+
+@pytest.mark.parametrize("text", ["size % 1048576 == 0", "size % 4096 == 0 or size < 2e6"])
+def test_an_aligned_size_is_tuned(text):
+    tuner = Tuner({"size": Integer(2**20, 2**34, log=True, start=2**27)}, constraints=[text], rng=0)
+    seen = tune(tuner, lambda size: math.log2(size / 3e9) ** 2, 200)
+    assert all(holds(text, params) for params in seen)
+    assert seen[-1]["size"] == pytest.approx(3e9, rel=0.05)
+
+
+def test_a_multiple_of_another_large_number_is_found():
+    parameters = {"a": Integer(1, 10**15), "b": Integer(1001, 10**9)}
+    start = Tuner(parameters, constraints=["a % b == 0"]).recommend()
+    assert start["a"] % start["b"] == 0
+
+
+def test_a_step_limit_that_cannot_reach_the_next_multiple_is_refused():
+    with pytest.raises(ValueError, match=r"'a % 8 == 0': max_step=4 .* could never change"):
+        Tuner({"a": Integer(8, 99, start=16, max_step=4)}, constraints=["a % 8 == 0"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_real_crosses_a_gap_in_its_values(seed):
+    tuner = Tuner(
+        {"x": Real(500, 3000, start=1000)}, constraints=["abs(x - 1500) >= 200"], rng=seed
+    )
+    assert tune(tuner, lambda x: (x - 2200) ** 2, 300)[-1]["x"] == pytest.approx(2200, abs=20)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_steps_follow_a_curved_constraint(seed):
+    def area(r, h):
+        return 2 * math.pi * r * (r + h)
+
+    parameters = {
+        "r": Real(0.5, 20, start=10, max_step=0.5),
+        "h": Real(1, 40, start=30, max_step=1),
+    }
+    tuner = Tuner(parameters, constraints=[f"{math.pi} * r**2 * h >= 330"], rng=seed)
+    radius = (330 / 2 / math.pi) ** (1 / 3)  # the best can is as high as it is wide
+    assert area(**tune(tuner, area, 200, 1, seed)[-1]) < 1.02 * area(radius, 2 * radius)

@@ -352,6 +352,7 @@ SPACE = {
     [
         ("a ^ 2 <= 3", r"a power with \*\*"),
         ("max(a) <= 3", "two or more"),
+        ("(a if b else 1) <= 3", "may not use if"),
         ("c == 3", "is not one of"),
         ("__import__('os').getcwd() <= 3", "only of finite numbers"),
         ("a <= 1e999", "only of finite numbers"),

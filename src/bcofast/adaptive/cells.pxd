@@ -29,6 +29,7 @@ cdef class Cells(Stateful):
     cdef Py_ssize_t size, curved, most_cells
     cdef double *points
     cdef const double *widths
+    cdef double *tolerances  # by which the points of one cell may differ
 
     cdef Py_ssize_t find(self, const double *point) noexcept nogil
     cdef Py_ssize_t add(self, const double *action, const double *point,

@@ -6,7 +6,6 @@ from libc.string cimport memcpy
 
 from bcofast.adaptive.tables cimport MEASURED
 
-cdef double NEAR = 0.02  # widths
 cdef double DOUBT = 6  # repeats, with which a range counts double
 
 
@@ -16,7 +15,7 @@ cdef class Cells(Stateful):
         cdef Py_ssize_t capacity = (MOST_LOCAL + MOST_REMOTE) * is_used
         self.table = Table(sizeof(Cell) // sizeof(double) - MEASURED, action_size, capacity)
         self.size, self.curved, self.points = size, curved, self.scratch(capacity * size)
-        self.most_cells = capacity
+        self.most_cells, self.tolerances = capacity, self.scratch(size)
         self.keep_part("table", self.table)
 
     cdef int restore(self, dict state) except -1:
@@ -37,7 +36,7 @@ cdef class Cells(Stateful):
         for i in range(self.table.count):
             other = self.point(i)
             for j in range(self.size):
-                if fabs(other[j] - point[j]) > NEAR * self.widths[j]:
+                if fabs(other[j] - point[j]) > self.tolerances[j]:
                     break
             else:
                 return i

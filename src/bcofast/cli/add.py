@@ -5,12 +5,13 @@ import math
 from pathlib import Path
 from typing import Any
 
+import bcofast as bco
 from bcofast.cli.common import Commands, add_command, say
 from bcofast.cli.spec import Spec, faults_named
 from bcofast.cli.store import open_store
 from bcofast.cli.table import Row, Table
 from bcofast.cli.values import MARKS
-from bcofast.tuning.parameters import Parameter, Range
+from bcofast.tuning.parameters import Parameter
 
 
 def add_to(commands: Commands) -> None:
@@ -30,7 +31,7 @@ def add(options: argparse.Namespace) -> list[str]:
     table = Table(
         options.file, [*needed, *spec.context, "loss"], [*optional, *limited], options.decimal
     )
-    numeric = [name for name in tuned if isinstance(spec.parameters[name], Range)]
+    numeric = [name for name in tuned if not isinstance(spec.parameters[name], bco.Choice)]
     table.infer_decimal_mark([*numeric, *spec.context, "loss", *limited])
     rows = [_read(table, row, spec, limited) for row in table.rows]
     with store.shared_turn() as state:
@@ -49,7 +50,7 @@ def add(options: argparse.Namespace) -> list[str]:
     if used < len(rows):
         say(
             f"The model cannot use {len(rows) - used} of them, which have another value of a fixed "
-            "parameter, or one that is not positive on a log scale."
+            "parameter, one that an ordered list lacks, or one that is not positive on a log scale."
         )
     return []
 

@@ -159,6 +159,8 @@ class Table:
                 and self._is_gap(parameter, text)
             ):
                 return None
+            if isinstance(parameter, bco.Ordered) and parameter._is_numeric:
+                return self.number(text)  # like any number, it may be one that is not allowed today
             if isinstance(parameter, Listed):
                 return self._one_of(parameter.values, text)
             if not isinstance(parameter, Parameter):

@@ -13,6 +13,9 @@ ENOUGH_PAIRS = 5
 PAIRS_PER_FEATURE = 8
 #: The model's variances are estimates too, so its interval has at most these degrees of freedom.
 MOST_FREEDOM = 30.0
+#: The learner stays wherever the level happened to fall, so the fit takes some of that for a gain.
+#: The error that the level brings is counted again, times this.
+SELECTION = 3.0
 
 
 class Estimate(NamedTuple):
@@ -63,5 +66,6 @@ def modelled_gain(evidence: Evidence, surface: Surface) -> Estimate:
     contexts = np.vstack([evidence.contexts] * 2)
     weights = np.hstack([np.eye(count), -np.eye(count)])
     (gains,), (factor,) = surface.contrasts(actions[None], contexts, weights)
-    errors = np.r_[factor.mean(axis=0), (gains - gains.mean()) / count]
+    level = SELECTION * surface.level_error(actions, contexts, weights.mean(axis=0))
+    errors = np.r_[factor.mean(axis=0), (gains - gains.mean()) / count, level]
     return student(gains.mean(), np.hypot.reduce(errors), min(surface.freedom, MOST_FREEDOM))

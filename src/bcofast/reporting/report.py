@@ -130,6 +130,11 @@ def report_from(evidence: Evidence, terms: Terms | None = None) -> Report:
     refused = np.isposinf(evidence.pairs.losses[1::2]).sum() * evidence.is_confirmed
     if refused:
         notes.append(f"The recommendation was unacceptable in {refused} of the compared pairs.")
+    if evidence.is_confirmed and not len(pairs) and np.isnan(evidence.pairs.times).any():
+        notes.append(
+            "The comparison with the start has too few pairs so far. "
+            "Under step limits, the steps between the two take rounds of their own."
+        )
     notes += _faults_of_start(starts, terms)
     if evidence.is_start(evidence.policy).all() and (len(pairs) or remaining == 0 or surface):
         gain = Estimate(0.0, 0.0, 0.0)

@@ -178,6 +178,13 @@ class Surface:
         factor = axes * np.sqrt(abs(variances))[:, None, :]
         return self._unit * (cross @ self._fit.dual), self._unit * factor
 
+    def level_error(self, actions: Floats, contexts: Floats, weights: Floats) -> float:
+        """The deviation that the level's movement adds to the estimate of one weighted sum."""
+        fit, cross = self._fit, self._covariance(self._scaled(actions, contexts), self._inputs)
+        influence = weights @ cross @ fit.precision
+        variances = self._design.kernels[self._moving] @ influence @ influence
+        return self._unit * float(np.sqrt(abs(fit.weights[self._moving] @ variances)))
+
     def level(self) -> Floats:
         """The recommendation's mean loss at the time of each of `rounds`."""
         fit, count = self._fit, len(self.rounds)

@@ -38,6 +38,7 @@ cdef class CandidateOptimizer(ChampionOptimizer):
     cdef int64_t *is_own
 
     cdef int set_up_candidates(self) except -1
+    cdef bint is_downhill(self, const double *action) noexcept nogil
     cdef Py_ssize_t novelty(self, const double *action, double spare) noexcept nogil
     cdef double rise(self, const double *action) noexcept nogil
     cdef bint choose_destination(self) except -1 nogil

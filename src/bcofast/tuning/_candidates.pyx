@@ -65,6 +65,15 @@ cdef class CandidateOptimizer(ChampionOptimizer):
             vec.dot(self.model.filter.slopes, self.step, self.size), 0.0
         )
 
+    cdef bint is_downhill(self, const double *action) noexcept nogil:
+        """Whether the model is sure of a gain there, as beyond a gap in the allowed values."""
+        cdef double rise = self.rise(action)
+        self.step[self.size] = 0
+        return self.model.has_fit() and (
+            rise + vec.dot(self.model.filter.slopes, self.step, self.size)
+            + 2 * sqrt(self.model.filter.variance(self.step)) < 0
+        )
+
     cdef Py_ssize_t novelty(self, const double *action, double spare) noexcept nogil:
         """How many parameters it has that the best guess lacks; or 0 if many cells have had them.
 
@@ -99,6 +108,8 @@ cdef class CandidateOptimizer(ChampionOptimizer):
             self.draw_candidate()
             self.write_site(self.candidate, self.site)
             if not self.is_in_scope(self.candidate, self.site) or self.cells.find(self.site) >= 0:
+                continue
+            if not self.is_discrete and not self.is_downhill(self.candidate):
                 continue
             if self.model.has_fit():
                 cost = self.schedule.thrift * (self.rise(self.candidate) - paid) / budget

@@ -9,6 +9,7 @@ from bcofast.estimation.limit cimport Limit
 from bcofast.estimation.observations cimport bounded_loss
 
 cdef double FAR = 1.5  # radii
+cdef double NEAR = 0.02, SAME = 1e-12  # widths
 cdef double RECENT = 0.7  # a cell last measured before this share of the rounds may have changed
 cdef double NEGLIGIBLE = 1e-3, ROUNDING = 1e-9  # units
 
@@ -20,12 +21,19 @@ cdef enum:
 
 cdef class ChampionOptimizer(RoundingOptimizer):
     cdef int set_up_cells(self) except -1:
+        cdef Py_ssize_t i
+        cdef bint is_whole = all([self.grid.discrete[i] for i in range(self.codec.numbers)])
         # Losses under different contexts cannot be compared without a model.
-        self.has_cells = self.is_discrete and not self.context_size and (
+        self.has_cells = (self.is_discrete or self.rules.count) and not self.context_size and (
             0 < self.size <= MOST_COORDINATES
         )
         self.cells = Cells(self.action_size, self.size, self.curved, self.has_cells)
         self.cells.widths, self.site = self.region.first_widths, self.scratch(self.size)
+        for i in range(self.curved):
+            if self.region.has_own_axes:
+                is_whole = self.grid.discrete[self.variables[i]]
+            # Neighbouring whole numbers may have very different losses, as when one is aligned.
+            self.cells.tolerances[i] = (SAME if is_whole else NEAR) * self.cells.widths[i]
         self.keep_part("cells", self.cells)
         self.keep_struct("losses", &self.losses, sizeof(Losses))
         self.losses.least = INFINITY

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from bcofast.tuning._multiples import Multiple
 from bcofast.tuning._syntax import Comparand, LogicReader
 from bcofast.tuning._tape import Condition, Tape
 from bcofast.tuning._text import Comparison, NotLinearError, Sum, added, scaled
@@ -30,7 +31,8 @@ class Logic:
     """`tuned` names the variables in order.
 
     `comparisons` are linear in the values, and `rules` are all other constraints. Those rules that
-    are linear in logarithms are `log_rows` too. `conditions` has a formula for each of the
+    are linear in logarithms are `log_rows` too, and those that set a step are `multiples`.
+    `conditions` has a formula for each of the
     `conditional` variables, after any on which it depends.
     """
 
@@ -41,6 +43,7 @@ class Logic:
         self._reader = LogicReader(parameters, self._places)
         self.comparisons: list[Comparison] = []
         self.log_rows: list[LogRow] = []
+        self.multiples: list[Multiple] = []
         self.rules = Tape(len(tuned), holds_if_inactive=True)
         self.conditions = Tape(len(tuned), holds_if_inactive=False)
         self.conditional = self._read_conditions()
@@ -84,6 +87,8 @@ class Logic:
                 with contextlib.suppress(NotLinearError):
                     self.log_rows.append(self._log_row(test))
                     is_planned = True
+                with contextlib.suppress(NotLinearError):
+                    self.multiples.append(self._multiple(test, text))
             self.rules.add_constraint(self._reader.as_condition(test), text, is_planned)
 
     def _linear(self, test: Comparand, text: str) -> list[Comparison]:
@@ -138,6 +143,16 @@ class Logic:
         if not 0 < len(pieces) <= MOST_PIECES:
             raise NotLinearError
         return pieces
+
+    def _multiple(self, test: Comparand, text: str) -> Multiple:
+        for one, other in (test.left, test.right), (test.right, test.left):
+            if test.operator == "==" and isinstance(one, ast.BinOp) and type(one.op) is ast.Mod:
+                terms, modulus, rest = map(self._reader.read, (one.left, one.right, other))
+                name = next(filter(None, terms), "")
+                is_bare = terms == {None: 0, name: 1} and len(modulus) == len(rest) == 1
+                if is_bare and 0 <= rest[None] < modulus[None]:
+                    return Multiple(name, modulus[None], rest[None], text)
+        raise NotLinearError
 
     def _log_row(self, test: Comparand) -> LogRow:
         terms = self._logarithm(ast.BinOp(test.left, ast.Div(), test.right))

@@ -15,6 +15,8 @@ cdef class RoundingOptimizer(Optimizer):
     # zero, so that the round says nothing about it.
     cdef const double *resting
     cdef double *resting_coordinates
+    # A number's default start, or NaN. No step limit ties an inactive one to that, as it never ran.
+    cdef double *unplaced
     cdef double *chosen  # a point
     cdef double *ranges  # the length of each of the model's own axes, in its parameter's coordinate
     cdef double *coordinates

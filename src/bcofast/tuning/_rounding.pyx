@@ -49,6 +49,8 @@ cdef class RoundingOptimizer(Optimizer):
         self.set_up(space.region, frame, start, np.repeat(rivals, sizes), limits, rng)
         if np.isfinite(space.max_steps).any():
             self.max_steps = self.hold(space.max_steps)
+            has_start = [each.start is not None for each in space.ranges.values()]
+            self.unplaced = self.hold(np.where(has_start, np.nan, start[:self.codec.numbers]))
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
         self.chosen = self.scratch(self.model.dim)
@@ -146,6 +148,7 @@ cdef class RoundingOptimizer(Optimizer):
             memcpy(action, previous, (self.codec.size if self.rules.count else n) * sizeof(double))
             return 1e-9  # a step on the way
         self.rest(action)
+        cdef const int64_t *is_active = self.codec.decide(previous)
         memcpy(self.pacing.lowest, self.codec.first, self.codec.size * sizeof(double))
         memcpy(self.pacing.highest, self.codec.last, self.codec.size * sizeof(double))
         for j in range(n):
@@ -162,8 +165,13 @@ cdef class RoundingOptimizer(Optimizer):
                 above = max(above * (1 - 1e-15) - value, 0.0)
             self.pacing.lowest[j] = max(previous[j] - below, self.codec.first[j])
             self.pacing.highest[j] = min(previous[j] + above, self.codec.last[j])
-        cdef double share = self.pacing.shorten(action, n,
-                                                self.is_box and not self.planner.half_spaces)
+            if not is_active[j] and previous[j] == self.unplaced[j]:
+                self.pacing.lowest[j] = self.codec.first[j]
+                self.pacing.highest[j] = self.codec.last[j]
+        # Steps along one line would confound the slopes, and rounding can keep a curved constraint.
+        cdef double share = self.pacing.shorten(
+            action, n, self.is_box and self.planner.half_spaces <= self.solver.curves.slots
+        )
         if share == 1:
             return 1
         memcpy(self.unsettled, action, self.codec.size * sizeof(double))

@@ -244,6 +244,8 @@ cdef class Rules(Stateful):
             step = self.lowest[j] + below(&self.random, count)
             self.trial[j] = step + (step >= self.trial[j] and count > 0)
             return
+        if self.grid.discrete[j]:  # a margin would carry it past the one value that fits
+            amount = self.latest_excess
         step = -amount / self.gradient[j] if self.gradient[j] else INFINITY
         if not fabs(step) < INFINITY:
             step = draw * (1 + turn) * (1 if self.grid.discrete[j] else 0.1 * self.scales[j])

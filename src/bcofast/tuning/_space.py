@@ -25,6 +25,7 @@ from bcofast.tuning._codec import Codec
 from bcofast.tuning._formulas import Conditions, Formulas
 from bcofast.tuning._grid import Grid
 from bcofast.tuning._logic import Logic
+from bcofast.tuning._multiples import narrowed
 from bcofast.tuning._program import Program, polytope
 from bcofast.tuning._rules import Rules
 from bcofast.tuning._text import Comparison
@@ -82,6 +83,8 @@ class Space:
         self.size = len(self.tuned)
         self.constraints = (constraints,) if isinstance(constraints, str) else tuple(constraints)
         self.logic = Logic(self.parameters, self.tuned, self.constraints)
+        for each in self.logic.multiples:
+            self.tuned[each.name] = self.ranges[each.name] = narrowed(self.ranges[each.name], each)
         self.comparisons = self.logic.comparisons
         self._rules = Formulas(self.logic.rules)
         self._conditions = Conditions(self.logic.conditions, self.logic.conditional)

@@ -29,13 +29,19 @@ COMPARISONS = {
     ast.GtE: ">=",
     ast.Eq: "==",
     ast.NotEq: "!=",
+    ast.Is: "==",
+    ast.IsNot: "!=",
 }
 OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-KEYWORDS = ("and", "or", "not", "in")
+KEYWORDS = ("and", "or", "not", "in", "is", "if", "else")
 #: A spec's author may write them as TOML does.
 LITERALS = {"True": True, "False": False, "None": None, "true": True, "false": False}
 QUOTED = r"'[^']*'|\"[^\"]*\"|\u2018[^\u2019]*\u2019|\u201c[^\u201d]*\u201d"
-MISTAKES = {"^": "write a power with **", "&": "write and, not &", "|": "write or, not |"}
+MISTAKES = {
+    "^": "write a power with **",
+    "&": "write and, not &; for powers of two, list them in an Ordered",
+    "|": "write or, not |",
+}
 
 
 class Comparand:
@@ -150,6 +156,9 @@ class LogicReader(Reader):
             return "", self.literals[node.id]
         name = self.names.get(node.id, node.id)
         if name not in self.parameters:
+            lists = [each.values for each in self.parameters.values() if isinstance(each, Listed)]
+            if any(name in values for values in lists):
+                raise ValueError(f"{name} is a value and not a parameter, so write {name!r}")
             self.read_name(name)  # which says so
         return name, self.parameters[name]
 
@@ -242,6 +251,8 @@ class LogicReader(Reader):
                 if isinstance(each, Range | Ordered):
                     return [self._variable(name, each.values if isinstance(each, Ordered) else [])]
                 return [float(self.read_name(name)[None])]
+            case ast.IfExp():
+                raise ValueError("it may not use if; write the cases with and, or and not")
         raise ValueError(
             "a number may be made only of finite numbers, names, + - * / // % **, abs, min and max"
         )
