@@ -30,7 +30,10 @@ cdef class Baseline(Stateful):
         self.now.is_unsafe = not (is_safe and isfinite(loss))
         if isfinite(loss):
             self.now.count, self.now.total = self.now.count + 1, self.now.total + loss
-            if self.model.has_fit() and self.model.age() > FIRST_ROUNDS:
+            # With a context the centre is only part of a point, and the start is never due.
+            if self.model.has_fit() and self.model.age() > FIRST_ROUNDS and (
+                self.model.dim == self.model.outputs
+            ):
                 self.now.paired_count += 1
                 self.now.paired_total += loss - self.model.predict(center)
 
