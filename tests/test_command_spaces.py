@@ -79,3 +79,17 @@ def test_a_past_number_that_the_list_lacks_is_kept(capsys):
     assert main(["add", "spec.toml", "past.csv"]) == 0
     assert "cannot use 1 of them" in capsys.readouterr().err
     assert [row["batch"] for row in bco.load("spec.state").history] == [16, 24]
+
+
+@pytest.mark.parametrize("words", ["-v {decay}", "-O3 age={decay}", "--verbose {decay}"])
+def test_an_option_that_may_not_belong_to_an_inactive_value_is_refused(words):
+    template = Template(["run", *words.split()], ["decay"])
+    with pytest.raises(ValueError, match=f"unclear whether '{words.split()[0]}'"):
+        template.check_conditions({"decay": "on"})
+
+
+@pytest.mark.parametrize("option", ["--half-life", "--cache-half-life", "-h", "--HalfLife"])
+def test_an_option_that_is_named_after_an_inactive_parameter_goes_with_it(option):
+    template = Template(["run", option, "{half_life}"], ["half_life"])
+    template.check_conditions({"half_life": "on"})
+    assert template.fill({}) == ["run"]

@@ -158,3 +158,10 @@ def test_a_branch_that_is_poor_until_it_is_tuned_is_found():
     parameters = {"kind": Choice([0, 1]), "x": Real(0, 1), "y": Real(0, 1, when="kind == 1")}
     found = [tune(Tuner(parameters, rng=seed), cost, 150, 0.02, seed)[-1] for seed in range(20)]
     assert sum(cost(**params) < 0.1 for params in found) >= 17
+
+
+def test_a_default_start_that_has_run_binds_the_next_step():
+    parameters = {"on": Choice([True, False]), "k": Integer(0, 8, max_step=1, when="on")}
+    for seed in range(30):
+        seen = tune(Tuner(parameters, rng=seed), lambda on, k=4: abs(k - 4) + on, 80, 0.3, seed)
+        assert np.abs(np.diff([p["k"] for p in seen[:-1] if p["on"]])).max(initial=0) <= 1

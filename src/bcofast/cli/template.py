@@ -40,6 +40,18 @@ class Template:
                     f"{word!r} would be dropped whenever {conditional[0]!r} is inactive; "
                     f"give {{{conditional[0]}}} an argument of its own"
                 )
+            option = self._option_before(place) if conditional else ""
+            if option and not any(_is_named_after(option, name) for name in conditional):
+                raise ValueError(
+                    f"it is unclear whether {option!r} should be dropped with {word!r} when "
+                    f"{conditional[0]!r} is inactive. If so, join them into one argument, or name "
+                    "the parameter after the option; if not, move the option elsewhere"
+                )
+
+    def _option_before(self, place: int) -> str:
+        """The option whose value this argument may be, if there is one."""
+        option = self._words[place - 1] if place else ""
+        return option if OPTION.fullmatch(option) and self._words[place][:1] != "-" else ""
 
     def fill(self, values: Mapping[str, object]) -> list[str]:
         """An argument whose parameter is inactive is dropped, with the option that it follows."""
@@ -48,11 +60,15 @@ class Template:
             return found[1] or as_text(values[found[2]])
 
         words: list[str] = []
-        follows_option = False
-        for word, names in zip(self._words, self._names, strict=True):
+        for place, (word, names) in enumerate(zip(self._words, self._names, strict=True)):
             if names <= values.keys():
                 words.append(self._pattern.sub(replace, word))
-            elif follows_option and not word.startswith("-"):
+            elif self._option_before(place):
                 words.pop()
-            follows_option = bool(OPTION.fullmatch(word))
         return words
+
+
+def _is_named_after(option: str, name: str) -> bool:
+    """As --decay, --cache-decay and -d are after decay."""
+    option, name = (re.sub(r"[\W_]", "", text).casefold() for text in (option, name))
+    return name in option or name.startswith(option)

@@ -55,6 +55,6 @@ class Table(list[dict[str, Any]]):
             for line in self._lines(self[:SHOWN_ROWS])
         ]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        shown = ["  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines]
+        shown = ["  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines]
         more = [f"... and {len(self) - SHOWN_ROWS:,} more rows"] * (len(self) > SHOWN_ROWS)
         return "\n".join(shown + more) or "(no rows)"

@@ -32,8 +32,7 @@ class Logic:
 
     `comparisons` are linear in the values, and `rules` are all other constraints. Those rules that
     are linear in logarithms are `log_rows` too, and those that set a step are `multiples`.
-    `conditions` has a formula for each of the
-    `conditional` variables, after any on which it depends.
+    `conditions` has a formula for each of the `conditional` variables, after any that it uses.
     """
 
     def __init__(

@@ -30,7 +30,7 @@ def narrowed(parameter: Range, multiple: Multiple) -> Range:
     low = parameter.low
     if low > -math.inf:
         least = fraction(low) + (origin - fraction(low)) % step
-        low = number(least or step * parameter.log)
+        low = number(least or step * parameter.log)  # a log scale leaves out zero
     if low > parameter.high:
         return parameter
     options: dict[str, Any] = vars(parameter) | {"low": low, "step": number(step)}

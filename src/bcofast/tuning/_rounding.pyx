@@ -3,7 +3,7 @@
 The model has a linear term for each value of each choice, since nothing lies between two values.
 """
 
-from libc.math cimport INFINITY, fabs, floor, log
+from libc.math cimport INFINITY, NAN, fabs, floor, log
 from libc.string cimport memcpy
 
 from bcofast.adaptive.curves cimport Curves
@@ -50,7 +50,8 @@ cdef class RoundingOptimizer(Optimizer):
         if np.isfinite(space.max_steps).any():
             self.max_steps = self.hold(space.max_steps)
             has_start = [each.start is not None for each in space.ranges.values()]
-            self.unplaced = self.hold(np.where(has_start, np.nan, start[:self.codec.numbers]))
+            self.unplaced = self.keep_doubles("unplaced", self.codec.numbers)
+            self.kept["unplaced"][:] = np.where(has_start, np.nan, start[:self.codec.numbers])
         self.is_discrete = space.program.discrete.any() or bool(space.choices)
         self.begin()
         self.chosen = self.scratch(self.model.dim)
@@ -165,7 +166,9 @@ cdef class RoundingOptimizer(Optimizer):
                 above = max(above * (1 - 1e-15) - value, 0.0)
             self.pacing.lowest[j] = max(previous[j] - below, self.codec.first[j])
             self.pacing.highest[j] = min(previous[j] + above, self.codec.last[j])
-            if not is_active[j] and previous[j] == self.unplaced[j]:
+            if is_active[j]:
+                self.unplaced[j] = NAN
+            if previous[j] == self.unplaced[j]:
                 self.pacing.lowest[j] = self.codec.first[j]
                 self.pacing.highest[j] = self.codec.last[j]
         # Steps along one line would confound the slopes, and rounding can keep a curved constraint.
