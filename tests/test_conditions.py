@@ -165,3 +165,13 @@ def test_a_default_start_that_has_run_binds_the_next_step():
     for seed in range(30):
         seen = tune(Tuner(parameters, rng=seed), lambda on, k=4: abs(k - 4) + on, 80, 0.3, seed)
         assert np.abs(np.diff([p["k"] for p in seen[:-1] if p["on"]])).max(initial=0) <= 1
+
+
+def test_a_default_start_that_has_run_still_binds_after_a_revision():
+    parameters = {"on": Choice([True, False]), "k": Integer(0, 8, max_step=1, when="on")}
+    for seed in range(30):
+        tuner, seen = Tuner(parameters, rng=seed), []
+        for turn in range(20):
+            seen += tune(tuner, lambda on, k=4: abs(k - 4) + on, 4, 0.3, 99 * seed + turn)[:-1]
+            tuner = tuner.revised(constraints=[f"k <= {8 + turn}"])
+        assert np.abs(np.diff([p["k"] for p in seen if p["on"]])).max(initial=0) <= 1

@@ -75,8 +75,11 @@ cdef class GridOptimizer(ValleyOptimizer):
         seed = self.sphere.words.ravel()  # which is saved, and is read without changing it
         settings = dict(space=space, start=start, rng=seed, context_size=context_size,
                         limits=limits, seeded=self.seeded)
-        learner = rebuild(GridOptimizer, settings, state | {"revision": None})
+        cdef GridOptimizer learner = rebuild(GridOptimizer, settings, state | {"revision": None})
         learner.has_stepped = self.has_stepped
+        if self.unplaced != NULL and learner.unplaced != NULL:
+            placed = {name for name, x in zip(self.codec.names, self.kept["unplaced"]) if isnan(x)}
+            learner.kept["unplaced"][[name in placed for name in space.ranges]] = np.nan
         return learner
 
     @property
